@@ -1,0 +1,29 @@
+"""What the package raises when it refuses something."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class MifsError(ValueError):
+    """A refusal. The message is one line that names the cause and the mend."""
+
+
+class InputError(MifsError):
+    """The data, or a file, cannot be used."""
+
+
+class OptionError(MifsError):
+    """An option has a wrong value, or does not go with another."""
+
+
+class BackendError(MifsError):
+    """The back end that was asked for does not work here."""
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or the first few."""
+    names = list(known)
+    folded = {name.casefold(): name for name in reversed(names)}
+    if nearest := difflib.get_close_matches(wrong.casefold(), folded, n=1):
+        return f"did you mean {folded[nearest[0]]!r}?"
+    return "choose from " + ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")

@@ -1,0 +1,1 @@
+"""Containers and files, turned into named, typed columns or a sparse matrix."""

@@ -1,0 +1,6 @@
+"""The largest input that is accepted. docs/reference.md lists these."""
+
+MAX_ROWS = 2**31 - 1  # counts are 32-bit
+MAX_FEATURES = 2**28
+MAX_BINS = 1_000_000
+MAX_LINE_BYTES = 2**28
