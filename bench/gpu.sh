@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# On a machine with a GPU: the GPU tests, compute-sanitizer and the GPU benchmarks, in under 8 minutes.
+# Runs from a plain checkout, with no install and no network. $PYTHON chooses the interpreter.
+set -uo pipefail
+
+if [[ $# -ne 1 ]]; then
+    echo "usage: $0 LOG_FOLDER" >&2
+    exit 2
+fi
+mkdir -p -- "$1" && logs=$(cd -- "$1" && pwd) && cd "$(dirname "$0")/.." || exit 2
+
+python=${PYTHON:-python}
+export GPU_MIFS_TEST_REQUIRE=gpu # the tests fail, and do not emulate, if no real GPU is used
+export PYTHONUNBUFFERED=1        # a stage that is cut short still leaves its log
+status=0
+summary=()
+
+# stage NAME SECONDS COMMAND...: a failure does not stop the later stages.
+stage() {
+    local name=$1 limit=$2 start=$SECONDS outcome
+    shift 2
+    echo "== $name"
+    timeout --kill-after=5 "$limit" "$@" 2>&1 | tee "$logs/$name.log"
+    case ${PIPESTATUS[0]} in
+        0) outcome=passed ;;
+        124 | 137) outcome="FAILED (killed; its limit is $limit s)" status=1 ;;
+        *) outcome=FAILED status=1 ;;
+    esac
+    summary+=("$name: $outcome after $((SECONDS - start)) s")
+}
+
+stage tests 150 "$python" -m pytest -q -k cuda
+for tool in memcheck racecheck; do
+    stage "$tool" 70 compute-sanitizer --tool "$tool" --error-exitcode 1 \
+        "$python" -m pytest -q tests/test_kernels.py -k cuda
+done
+stage bench 165 "$python" -m bench gpu
+
+printf '%s\n' "${summary[@]}" | tee "$logs/summary.log"
+exit $status

@@ -1,0 +1,15 @@
+"""A group is a module here whose `CASES` maps names to cases."""
+
+from importlib import import_module
+
+from bench.harness import Case
+
+GROUPS = ("score", "tables", "select", "significance", "shapes", "gpu")
+
+
+def all_cases() -> dict[str, Case]:
+    return {
+        f"{group}/{name}": case
+        for group in GROUPS
+        for name, case in import_module(f"{__name__}.{group}").CASES.items()
+    }

@@ -1,0 +1,133 @@
+"""Input that is resident on a GPU, as CuPy arrays. Rows marked "packed" leave out `gm.pack`."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import gpu_mifs as gm
+from bench import agreement, device, generators, ours
+from bench.harness import (
+    AtMost,
+    Faster,
+    Rival,
+    Row,
+    Scale,
+    Target,
+    Work,
+    best_times,
+    extrapolated,
+    limit,
+    race,
+)
+from bench.rivals import stock_cupy
+
+LEVELS = 10
+K, RIVAL_K = 100, 5  # each of the rival's steps costs the same, so a few give its time
+
+
+def codes(scale: Scale, skewed: bool) -> Iterator[Row]:
+    xp = device.cupy()
+    name, X, y = _codes(scale, skewed)
+    rival, scores = _fastest_counter(partial(stock_cupy.code_scores, xp, y=y, levels=LEVELS), X)
+    works = _works(name, ours.scores, X, y, Faster(5))
+    raw, packed = rows = race(works, _scoring_rival(rival, scores))
+    yield from rows
+    yield _beside_bandwidth(raw, X.nbytes, AtMost(1 / 0.5))
+    yield _beside_bandwidth(packed, X.nbytes, AtMost(1 / 0.7))
+
+
+def words(scale: Scale) -> Iterator[Row]:
+    xp, sparse = _sparse_modules()
+    X, y = generators.words(scale(5_000_000), scale(200_000), xp=xp, sparse=sparse)
+    works = _works(ours.describe(X, "words"), ours.scores, X, y, Faster(2), bins="presence")
+    rows = race(works, _scoring_rival("cuSPARSE", partial(stock_cupy.word_scores, xp, sparse, X, y)))
+    yield from rows
+    yield _beside_bandwidth(rows[0], X.data.nbytes + X.indices.nbytes, None)
+
+
+def floats(scale: Scale) -> Iterator[Row]:
+    xp = device.cupy()
+    X, y = generators.floats(scale(1_000_000), 1000, xp=xp)
+    rival = _scoring_rival("CuPy sort, searchsorted, bincount", partial(stock_cupy.decile_scores, xp, X, y))
+    rows = race(_works(ours.describe(X, "float32"), ours.scores, X, y, Faster(3)), rival)
+    yield from rows
+    yield _on_h100(rows[0], 0.02)
+    yield _beside_bandwidth(rows[0], X.nbytes, None)
+
+
+def mrmr(scale: Scale, skewed: bool) -> Iterator[Row]:
+    xp = device.cupy()
+    name, X, y = _codes(scale, skewed)
+    agree = partial(agreement.same_picks, X=X, y=y, method="mrmr", bins="categorical")
+    counter, picks = _fastest_counter(partial(stock_cupy.mrmr, xp, y=y, levels=LEVELS, k=RIVAL_K), X)
+    whole = partial(extrapolated, picks, K / RIVAL_K)
+    rival = Rival(f"{counter} (extrapolated from {RIVAL_K} picks)", whole, agree)
+    select = partial(ours.picks, k=K, method="mrmr")
+    rows = race(_works(f"mrmr, k = {K}: {name}", select, X, y, Faster(2)), rival)
+    yield from rows
+    yield _on_h100(rows[0], 1.0)
+
+
+def permutations(scale: Scale) -> Iterator[Row]:
+    xp, sparse = _sparse_modules()
+    X, y = generators.words(scale(100_000), scale(50_000), xp=xp, sparse=sparse)
+    check = partial(agreement.same_scores, stock_cupy.word_scores(xp, sparse, X, y).get())
+    run = device.synchronized(partial(ours.scores, X, y, bins="presence", permutations=1000, seed=0))
+    [row] = race([Work(f"1,000 permutations: {ours.describe(X, 'words')}", run, None, check)])
+    yield _on_h100(row, 1.0)
+
+
+def _sparse_modules() -> tuple[Any, Any]:
+    xp = device.cupy()
+    import cupyx.scipy.sparse
+
+    return xp, cupyx.scipy.sparse
+
+
+def _codes(scale: Scale, skewed: bool) -> tuple[str, Any, Any]:
+    X, y = generators.codes(scale(1_000_000), 10_000, levels=LEVELS, skewed=skewed, xp=device.cupy())
+    return ours.describe(X, f"{'skewed' if skewed else 'uniform'} byte codes"), X, y
+
+
+def _works(name: str, call: Callable[..., Any], X: Any, y: Any, target: Target, **bins: str) -> list[Work]:
+    return [
+        Work(name, device.synchronized(partial(call, X, y, **bins)), target),
+        Work(f"{name}, packed", device.synchronized(partial(call, gm.pack(X, y, **bins))), target),
+    ]
+
+
+def _fastest_counter(run: Callable[..., Any], X: Any) -> tuple[str, Callable[[], Any]]:
+    """`run(counter, X)` with the counter that wins on a few columns, a trial that also warms it up."""
+    counters = stock_cupy.COUNTERS
+    trials = [device.synchronized(partial(run, counter, X[:, :256])) for counter in counters.values()]
+    for trial in trials:
+        trial()
+    _, name = min(zip(best_times(trials), counters, strict=True))
+    return name, partial(run, counters[name], X)
+
+
+def _scoring_rival(name: str, scores: Callable[[], Any]) -> Rival:
+    """Like ours, its time ends with the scores on the host."""
+    scores()  # CuPy compiles its kernels on first use
+    return Rival(name, device.synchronized(lambda: scores().get()), agreement.same_scores)
+
+
+def _beside_bandwidth(row: Row, size: int, target: Target | None) -> Row:
+    bandwidth = device.copy_bandwidth()
+    rival = f"one read at the copy bandwidth, {bandwidth / 1e12:.2f} TB/s"
+    return Row(row.work, row.ours, rival, size / bandwidth, target)
+
+
+def _on_h100(row: Row, seconds: float) -> Row:
+    return limit(f"{row.work} (the limit is an H100's)", row.ours, seconds)
+
+
+CASES = {
+    "codes-uniform": partial(codes, skewed=False),
+    "codes-skewed": partial(codes, skewed=True),
+    "words": words,
+    "floats": floats,
+    "permutations": permutations,
+    "mrmr-uniform": partial(mrmr, skewed=False),
+    "mrmr-skewed": partial(mrmr, skewed=True),
+}
