@@ -70,10 +70,8 @@ def svmlight(scale: Scale) -> Iterator[Row]:
     from gpu_mifs.inputs.delimited.options import CsvOptions
 
     def agree(dataset: Any, loaded: Any) -> None:
-        # Whether ids start at 0 or 1 is a convention, so compare the entries and not the shapes.
-        np.testing.assert_array_equal(dataset.features.indptr, loaded[0].indptr)
-        np.testing.assert_array_equal(dataset.features.data, loaded[0].data)
-        assert np.ptp(dataset.features.indices - loaded[0].indices) == 0, "the ids differ"
+        occurring = loaded[0][:, np.unique(loaded[0].indices)]  # ours drops the ids that no row has
+        assert (dataset.features != occurring).nnz == 0, "the entries differ"
         np.testing.assert_array_equal(np.asarray(dataset.target, float), loaded[1])
 
     X, y = generators.words(scale(50_000), scale(50_000))
