@@ -1,0 +1,53 @@
+"""A file of labels, for a matrix that comes without any."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.files import file_format, read_files, shard_paths
+from gpu_mifs.inputs.matrix_files import as_labels, load_npy
+from gpu_mifs.inputs.opening import reading
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gpu_mifs.inputs.delimited.options import CsvOptions
+
+
+def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any:
+    """One label for each of `rows` rows, as a NumPy or Arrow array."""
+    paths = shard_paths(path)
+    match file_format(paths[0]):
+        case "npy" if len(paths) == 1:
+            with reading(paths[0]):
+                labels = as_labels(load_npy(paths[0]), str(path))
+        case "Parquet" | "Arrow":
+            labels = _only_column(read_files(paths, csv).features, path)
+        case "CSV" | "svmlight":  # a bare list of numbers is also svmlight
+            labels = _only_column(_read_lines(paths, rows, csv), path)
+        case _:
+            raise InputError(f"{path} cannot serve as labels; give one label a line, a .npy file or a table")
+    if len(labels) != rows:
+        raise InputError(f"{path} holds {len(labels):,} labels for {rows:,} rows; give one for each row")
+    return labels
+
+
+def _read_lines(paths: list[Path], rows: int, csv: CsvOptions) -> pa.Table:
+    """The first line is a header if there are more lines than rows."""
+    from gpu_mifs.inputs.delimited.reader import column_names, read_delimited
+
+    if csv.header_row is None:
+        bare = replace(csv, header_row=0)
+        lines = read_delimited(paths, bare, as_text=column_names(paths[0], bare)).num_rows
+        csv = replace(csv, header_row=1) if lines == rows + len(paths) else bare
+    return read_delimited(paths, csv)
+
+
+def _only_column(table: pa.Table, path: str | os.PathLike[str]) -> pa.ChunkedArray:
+    if table.num_columns != 1:
+        raise InputError(f"{path} has {table.num_columns} columns; save the labels alone, without an index")
+    return table.column(0)
