@@ -93,11 +93,7 @@ def test_kernels_run_from_several_threads():
         ("level < levels", "level <= levels", r"out-of-bounds write.* histogram\.cu:5"),
         ("partial[2]", "partial[1]", "out-of-bounds"),
         ("counts[level] = 0", "", r"uninitialised.* histogram\.cu:9"),
-        (
-            "__syncthreads();  // counted",
-            "if (threadIdx.x) __syncthreads();",
-            r"divergent.* histogram\.cu:12",
-        ),
+        ("// counted", "\nif (threadIdx.x) __syncthreads();", r"divergent.* histogram\.cu:13"),
         ("seen = warp_sum", "if (threadIdx.x % 32) seen = warp_sum", r"never arrives|divergent"),
         ("~0u", "0xffffu", r"not in the mask.* warp\.cuh:3"),
         ("seen = 0", "seen = ((const uint2*)(codes + 4))->x", r"misaligned.* histogram\.cu:7"),

@@ -79,7 +79,7 @@ def load_runtime() -> ctypes.PyDLL:
     def make(folder: Path) -> None:
         _run(*COMPILER, *RUNTIME_FLAGS, *NATIVE.glob("*.cpp"), "-o", folder / "runtime.so")
 
-    return ctypes.PyDLL(str(_cached("runtime", make) / "runtime.so"), mode=ctypes.RTLD_LOCAL)
+    return ctypes.PyDLL(str(_cached("runtime", make) / "runtime.so"))
 
 
 @functools.cache
