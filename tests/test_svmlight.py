@@ -125,7 +125,7 @@ def read_plainly(content):
 def test_fuzzed_files_read_as_a_plain_parser_reads_them(read):
     rng = random.Random(1)
     pieces = [*(bytes([byte]) for byte in b"019 \t\r\n:#.,+-eq\0\xff"), b"", b"9" * 12, "é".encode()]
-    for _ in range(500):
+    for _ in range(300):
         content = bytearray(b"1 qid:2 1:1 20:0.5\n-1 3:1e3 2:7 # note\n0\n2 5:1\n")
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(content))

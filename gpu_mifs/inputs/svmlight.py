@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.blocks import Tokens, map_blocks, to_arrow, to_numpy
+from gpu_mifs.inputs.blocks import Tokens, map_blocks, to_numpy
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.opening import open_text, reading
 from gpu_mifs.limits import MAX_LINE_BYTES
 
 MAX_ID = 2**32 - 1  # room for 32-bit hashes
 _BLOCK_BYTES = 2**19  # a block's work arrays stay in the cache
+_BLOCK_IDS = 2**18
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"qid:(?<=[ \t]qid:)[^\s:]+")  # the literal comes first, so the search skips to it
 _NEWLINE, _COLON, _SPACE, _TAB = b"\n: \t"
@@ -165,12 +166,21 @@ def _is_number(text: str) -> bool:
 
 
 def _renumber(ids: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """Replaces each id by its rank among the distinct ids, and returns those. Hashing ignores their size."""
-    if not len(ids):
-        return ids
-    encoded = to_arrow(ids).dictionary_encode()
-    distinct, ranks = np.unique(to_numpy(encoded.dictionary), return_inverse=True)
-    codes = to_numpy(encoded.indices)
-    for start in range(0, len(ids), _BLOCK_BYTES):
-        ids[start : start + _BLOCK_BYTES] = ranks[codes[start : start + _BLOCK_BYTES]]
+    """Replaces each id by its rank among the distinct ids, and returns those."""
+    ordered = np.sort(ids)
+    distinct = np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+    del ordered
+    if len(ids) and distinct[-1] < len(ids):  # a table by id is then no larger than the ids
+        ranks = np.zeros(distinct[-1] + 1, np.uint32)
+        ranks[distinct] = np.arange(len(distinct))
+
+        def renumber(part: NDArray[np.uint32]) -> None:
+            part[:] = ranks[part]
+    else:
+
+        def renumber(part: NDArray[np.uint32]) -> None:
+            order = np.argsort(part)  # searching in order stays in the cache
+            part[order] = np.searchsorted(distinct, part[order])
+
+    list(map_blocks(renumber, (ids[at : at + _BLOCK_IDS] for at in range(0, len(ids), _BLOCK_IDS))))
     return distinct
