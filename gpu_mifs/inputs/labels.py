@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from gpu_mifs.inputs.delimited.options import CsvOptions
+
+_BLANK_LINE = re.compile(rb'\n[ \t\r"]*\n(?=\s*\S)')
 
 
 def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any:
@@ -31,19 +34,27 @@ def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any
             labels = _only_column(_read_lines(paths, rows, csv), path)
         case _:
             raise InputError(f"{path} cannot serve as labels; give one label a line, a .npy file or a table")
-    if len(labels) != rows:
-        raise InputError(f"{path} holds {len(labels):,} labels for {rows:,} rows; give one for each row")
+    _check_count(len(labels), rows, path)
     return labels
 
 
 def _read_lines(paths: list[Path], rows: int, csv: CsvOptions) -> pa.Table:
     """The first line is a header if there are more lines than rows."""
+    from gpu_mifs.inputs.delimited import source
     from gpu_mifs.inputs.delimited.reader import column_names, read_delimited
 
     if csv.header_row is None:
         bare = replace(csv, header_row=0)
         lines = read_delimited(paths, bare, as_text=column_names(paths[0], bare)).num_rows
-        csv = replace(csv, header_row=1) if lines == rows + len(paths) else bare
+        if lines == rows + len(paths):
+            return read_delimited(paths, replace(csv, header_row=1))
+        for path in paths:  # skipping a blank label would let a header make up the count, and shift the rest
+            content = source.load(path, csv.encoding)
+            if blank := _BLANK_LINE.search(content):
+                line = source.line_at(content, blank.start() + 1)
+                raise InputError(f"{path}, line {line}: blank; remove it, or write NA for a missing label")
+        _check_count(lines, rows, paths[0])
+        csv = bare
     return read_delimited(paths, csv)
 
 
@@ -51,3 +62,8 @@ def _only_column(table: pa.Table, path: str | os.PathLike[str]) -> pa.ChunkedArr
     if table.num_columns != 1:
         raise InputError(f"{path} has {table.num_columns} columns; save the labels alone, without an index")
     return table.column(0)
+
+
+def _check_count(count: int, rows: int, path: str | os.PathLike[str]) -> None:
+    if count != rows:
+        raise InputError(f"{path} holds {count:,} labels for {rows:,} rows; give one for each row")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpu_mifs.errors import InputError, MifsError
 
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4")
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
