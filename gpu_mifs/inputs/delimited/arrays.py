@@ -1,0 +1,90 @@
+"""Arrow helpers. They go through buffers because `pa.array`, `pa.scalar` and `to_numpy` import pandas."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_BATCH_CELLS = 2**18
+
+
+def to_numpy(numbers: pa.Array) -> np.ndarray:
+    """A view of numbers that have no nulls."""
+    return np.frombuffer(numbers.buffers()[1], str(numbers.type), numbers.offset + len(numbers))[
+        numbers.offset :
+    ]
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
+
+
+def from_words(words: Sequence[str]) -> pa.Array:
+    encoded = [word.encode(errors="replace") for word in words]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(words), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+
+
+def to_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """Booleans for NumPy; null is false."""
+    mask = np.zeros(len(flags), bool)
+    if len(flags):
+        mask[to_numpy(pc.indices_nonzero(flags))] = True
+    return mask
+
+
+def matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
+    """Which cells match the pattern as a whole, in any letter case."""
+    return to_mask(pc.match_substring_regex(cells, f"(?i)^(?:{pattern})$"))
+
+
+def first(cells: pa.Array, mask: np.ndarray) -> str:
+    return cells[int(mask.argmax())].as_py()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return list(pool.map(work, items))
+
+
+def map_stacked(
+    work: Callable[[pa.ChunkedArray, int], Sequence[Result] | np.ndarray], columns: list[pa.ChunkedArray]
+) -> list[Result]:
+    """One result a column, from `work(cells, count)` on `count` like columns laid end to end.
+
+    A call into Arrow for each column would take most of the time on a wide table.
+    """
+    size = max(1, _BATCH_CELLS // (1 + len(columns[0]))) if columns else 1
+
+    def on_batch(start: int) -> Sequence[Result] | np.ndarray:
+        batch = columns[start : start + size]
+        if len(batch) == 1:
+            return work(batch[0], 1)
+        cells = pa.chunked_array([chunk for column in batch for chunk in column.chunks], batch[0].type)
+        # Arrow compiles a pattern anew for each chunk. A table, unlike an array, combines past 2 GB.
+        return work(pa.Table.from_arrays([cells], [""]).combine_chunks().column(0), len(batch))
+
+    return [result for batch in in_parallel(on_batch, range(0, len(columns), size)) for result in batch]
+
+
+def unstack(cells: pa.ChunkedArray, count: int) -> list[pa.ChunkedArray]:
+    rows = len(cells) // count
+    return [cells.slice(index * rows, rows) for index in range(count)]
+
+
+def any_by_column(mask: np.ndarray, count: int) -> np.ndarray:
+    return np.logical_or.reduce(mask.reshape(count, -1), axis=1)
+
+
+def any_match(columns: list[pa.ChunkedArray], pattern: str) -> list[bool]:
+    """For each text column, whether one of its cells matches the pattern."""
+    return map_stacked(lambda cells, count: any_by_column(matches(cells, pattern), count), columns)

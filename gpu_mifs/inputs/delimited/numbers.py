@@ -1,0 +1,92 @@
+"""Numbers as people write them: either decimal mark, digit groups, currency signs and percentages."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpu_mifs.inputs.delimited.arrays import first, from_numpy, matches, to_mask, to_numpy
+from gpu_mifs.inputs.delimited.cell_error import CellError
+
+PADDED = r"\s*(?:0\d+|0x[0-9a-f]+)\s*"
+
+_CURRENCIES = "$€£¥₹"
+_OTHER_MARK = {".": ",", ",": "."}
+_SPACES = " \u00a0\u202f\u2009"
+_GROUP_SIGNS = _SPACES + "'\u2019"
+
+
+def _digits(mark: str) -> str:
+    group = f"[{_OTHER_MARK[mark]}{_GROUP_SIGNS}]"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}})"
+    return rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity"
+
+
+def _number(mark: str) -> str:
+    sign, space = "[-+\u2212]", f"[{_SPACES}]*"
+    before = f"(?:{sign}?(?:[{_CURRENCIES}]{space})?|[{_CURRENCIES}]{space}{sign})"
+    amount = f"{before}(?:{_digits(mark)})(?:{space}[%{_CURRENCIES}])?"
+    return rf"{amount}|(?:[{_CURRENCIES}]{space})?\({amount}\)|(?:{_digits(mark)})-"
+
+
+_NUMBER_WITH = {mark: _number(mark) for mark in _OTHER_MARK}
+NUMBER = "|".join(_NUMBER_WITH.values())
+
+
+def marks_in_use(cells: Iterable[bytes]) -> set[str]:
+    """The decimal marks that these cells prove: 1,5 proves the comma, and 1,500 proves nothing."""
+    proof = re.compile(
+        rb"^[^\w\n.,]*(?![1-9]\d{0,2}[.,]\d{3}[^\w\n.,]*$)"
+        rb"(?:(?:\d*|\d{1,3}(?:,\d{3})+)(\.)|(?:\d+|\d{1,3}(?:\.\d{3})+)(,))\d+(?:[eE][+-]?\d+)?[^\w\n.,]*$",
+        re.MULTILINE,
+    )
+    return {(point or comma).decode() for point, comma in set(proof.findall(b"\n".join(set(cells))))}
+
+
+def are_codes(values: pa.Array) -> bool:
+    """Whether these are labels such as 007, which must stay apart from 7."""
+    return bool(matches(values, PADDED).any() and not matches(values, r"[-+]?\d*[.,]\d+").any())
+
+
+def parse_numbers(name: str, values: pa.Array, given: str | None, usual: str | None) -> pa.Array | None:
+    """Values that all match NUMBER, or None for integers that only text holds exactly.
+
+    The decimal mark is the one `given` by the user, else the one the values prove, else the file's `usual`.
+    """
+    mark = _decimal_mark(name, values, given, usual)
+    currencies = [sign for sign in _CURRENCIES if pc.any(pc.match_substring(values, sign)).as_py()]
+    if len(currencies) > 1:
+        odd = first(values, to_mask(pc.match_substring(values, currencies[1])))
+        raise CellError(
+            name, odd, f"among amounts in {currencies[0]}; mend it, or pass --categories {name!r}"
+        )
+    plain = pc.replace_substring_regex(values, f"[{_OTHER_MARK[mark]}{_GROUP_SIGNS}{_CURRENCIES}%)]", "")
+    plain = pc.replace_substring_regex(plain, "^[(\u2212-]+\\+?", "-")
+    plain = pc.replace_substring_regex(plain, "^(.+)-$", r"-\1")
+    plain = pc.replace_substring(pc.utf8_ltrim(plain, "+"), mark, ".")
+    is_percent = to_mask(pc.match_substring(values, "%"))
+    if is_percent.any() or not matches(plain, r"-?\d+").all():
+        return from_numpy(to_numpy(plain.cast(pa.float64())) / np.where(is_percent, 100, 1))
+    for integer in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return plain.cast(integer)
+    return None
+
+
+def _decimal_mark(name: str, values: pa.Array, given: str | None, usual: str | None) -> str:
+    misfits = {mark: ~matches(values, pattern) for mark, pattern in _NUMBER_WITH.items()}
+    possible = [mark for mark in given or misfits if not misfits[mark].any()]
+    if not possible:
+        odd, *others = (first(values, misfits[mark]) for mark in given or misfits)
+        clash = f"--decimal {given!r}" if given else repr(others[0])
+        raise CellError(name, odd, f"whose marks clash with {clash}; mend it, or pass --categories {name!r}")
+    has_mark = matches(values, ".*[.,].*")
+    if len(possible) == 1 or not has_mark.any():
+        return possible[0]
+    if usual:
+        return usual
+    problem = "where the mark may set off decimals or thousands; pass --decimal '.' or --decimal ','"
+    raise CellError(name, first(values, has_mark), problem)
