@@ -158,7 +158,7 @@ def _header_index(path: Path, data: source.Bytes, rows: list[_Row]) -> int:
         return index
     if found.has_numbers and not above.has_numbers and _lacks_index_name(above, rows[index:]):
         return index - 1
-    stands_apart = above.cells[0].startswith(b"#") or above.end < found.start
+    stands_apart = above.cells[0].startswith((b"#", b"sep=")) or above.end < found.start
     if (stands_apart or (above.reach == 1 and width > 2)) and not _NUMBER.fullmatch(found.cells[0]):
         return index
     lines = [source.line_at(data, row.start) for row in (above, found)]

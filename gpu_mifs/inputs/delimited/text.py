@@ -1,5 +1,6 @@
 """What a column that was read as text really holds: numbers, dates, times, booleans or categories."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,7 +27,7 @@ _PLACEHOLDERS = (
     *("#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
 _BOOLEAN = "true|false"
-_ANY_VALUE = rf"{_BOOLEAN}|[-+]?inf|[^\pL]*\d[^\pL]*|{numbers.NUMBER}|{dates.DATE}|.*\d:\d\d.*"
+_ANY_VALUE = "|".join([_BOOLEAN, numbers.NUMBER, dates.DATE, r"\d\d?:\d\d.*", *map(re.escape, _PLACEHOLDERS)])
 _SAMPLE_ROWS = 1000
 _SAMPLE_CELLS = 2**18
 _LEAST_SAMPLE_ROWS = 16
