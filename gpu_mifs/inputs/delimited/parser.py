@@ -16,7 +16,7 @@ from gpu_mifs.inputs.delimited.layout import Shard, quoted_cell
 
 _LEAST_BLOCK_BYTES = 2**20
 _BLOCK_ROWS = 1000  # each block costs an array a column, so a wide file needs long blocks
-_SCAN_BYTES = 2**18  # stays in the cache
+_SCAN_BYTES = 2**20  # on 2 cores, a quarter of this takes twice as long: the threads wait for the GIL
 
 
 def parse(
