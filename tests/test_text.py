@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
-from gpu_mifs.demo_corpus import standard_library_documents
+from gpu_mifs.cli.demo_corpus import standard_library_documents
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs import text
 from gpu_mifs.inputs.text import count_words

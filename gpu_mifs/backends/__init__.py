@@ -1,0 +1,81 @@
+"""The three back ends, and the choice among them."""
+
+import contextlib
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpu_mifs.errors import BackendError
+from gpu_mifs.threads import usable_cpus
+
+if TYPE_CHECKING:
+    from gpu_mifs.backends.base import Backend
+
+NAMES = ("cuda", "numba", "numpy")
+
+# Rough seconds, measured on two cores; only their order of magnitude matters.
+NUMPY_PER_VALUE = 8e-9
+NUMBA_LOAD, NUMBA_COMPILE = 0.5, 4.0
+NUMBA_PER_VALUE = 5e-10  # on one thread
+CUDA_START = 2.0  # not measured: a context, and a few kernels through NVRTC
+
+_numpy_seconds = 0.0  # of the jobs that NumPy has been given to spare them a start-up
+
+
+def load(name: str, threads: int | None = None) -> "Backend":
+    """The named back end, or a BackendError that says why it does not work."""
+    if name == "cuda":
+        from gpu_mifs.backends.cuda.probe import working_backend
+
+        return working_backend()
+    return _cpu_backend(name, threads or usable_cpus())
+
+
+@cache
+def _cpu_backend(name: str, threads: int) -> "Backend":
+    if name == "numpy":
+        from gpu_mifs.backends.reference import NumpyBackend
+
+        return NumpyBackend()
+    try:
+        import numba
+    except (ImportError, OSError) as error:
+        raise BackendError(f"Numba cannot be used: {' '.join(str(error).split())}") from error
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        raise BackendError("Numba cannot be used: NUMBA_DISABLE_JIT is set")
+    from gpu_mifs.backends.cpu.backend import NumbaBackend
+
+    return NumbaBackend(threads)
+
+
+def choose(
+    backend: "str | Backend", threads: int | None, values: int, passes: float, on_gpu: bool
+) -> "Backend":
+    """For `auto`, the fastest for `passes` over `values`, start-up included."""
+    global _numpy_seconds
+    if not isinstance(backend, str):
+        return backend
+    if backend != "auto":
+        return load(backend, threads)
+    if on_gpu:
+        return load("cuda")
+    # The upload costs about as much as a CPU's first pass, so it is the later ones that a GPU saves.
+    saved = values * (passes - 0.5) * NUMBA_PER_VALUE / (threads or usable_cpus())
+    if saved > (0.01 if "gpu_mifs.backends.cuda.probe" in sys.modules else CUDA_START):
+        with contextlib.suppress(BackendError):
+            return load("cuda")
+    # Many small jobs pay for the start-up together, once they have cost as much.
+    _numpy_seconds += values * passes * NUMPY_PER_VALUE
+    if _numpy_seconds >= _numba_start():
+        with contextlib.suppress(BackendError):
+            return load("numba", threads)
+    return load("numpy", threads)
+
+
+def _numba_start() -> float:
+    if "gpu_mifs.backends.cpu.backend" in sys.modules:
+        return 0.0
+    compiled = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "cpu")
+    return NUMBA_LOAD if any(compiled.rglob("reducing.*.nbi")) else NUMBA_COMPILE

@@ -36,8 +36,10 @@ _SVMLIGHT_START = re.compile(
 _MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|Thumbs\.db|desktop\.ini")
 
 
-def shard_paths(source: str | os.PathLike[str]) -> list[Path]:
-    """The data files of a file, folder or glob, in natural order (part-2 before part-10)."""
+def shard_paths(source: str | os.PathLike[str] | list[Path]) -> list[Path]:
+    """The data files of a file, folder or glob, in natural order (part-2 before part-10), or of several."""
+    if isinstance(source, list):
+        return [path for item in source for path in shard_paths(item)]
     path = Path(os.path.expanduser(source))
     if not os.fspath(source):
         raise InputError("the path is empty; name a file, a folder or a glob")

@@ -1,0 +1,67 @@
+"""Helpers for arrays that may live on the host or on a GPU, and for ragged ones.
+
+A ragged array is a flat array with `offsets`: item i owns flat[offsets[i]:offsets[i + 1]].
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # NumPy's or CuPy's
+ArrayModule: TypeAlias = Any
+
+
+def on_device(array: Any) -> bool:
+    return hasattr(array, "__cuda_array_interface__")
+
+
+def is_sparse(matrix: Any) -> bool:
+    return hasattr(matrix, "tocsr")
+
+
+def to_host(array: Array) -> Array:
+    return array.get() if on_device(array) else np.asarray(array)
+
+
+def offsets_of(lengths: Array, xp: ArrayModule = np) -> Array:
+    offsets = xp.zeros(len(lengths) + 1, np.int64)
+    offsets[1:] = xp.cumsum(lengths)
+    return offsets
+
+
+def owners_of(offsets: Array, xp: ArrayModule = np) -> Array:
+    """The item that owns each element of a ragged array."""
+    if xp is np:
+        return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return xp.searchsorted(offsets, xp.arange(int(offsets[-1]), dtype=offsets.dtype), side="right") - 1
+
+
+def ranges(starts: Array, lengths: Array, xp: ArrayModule = np) -> tuple[Array, Array]:
+    """Every position of the ranges, end to end, and the range that each belongs to."""
+    offsets = offsets_of(lengths, xp)
+    owners = owners_of(offsets, xp)
+    return xp.arange(len(owners)) + (starts - offsets[:-1])[owners], owners
+
+
+def ragged_sums(values: Array, offsets: Array, xp: ArrayModule = np) -> Array:
+    """Each item's sum of integers. It is exact even where the running sum wraps around."""
+    return xp.diff(offsets_of(values.astype(np.int64, copy=False), xp)[offsets])
+
+
+def batches_within(sizes: Array, budget: int) -> list[slice]:
+    """Consecutive items, grouped so that a group exceeds the budget by at most one item."""
+    group = offsets_of(sizes)[:-1] // max(budget, 1)
+    edges = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(sizes)]
+    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
+
+
+def code_dtype(levels: int) -> type[np.integer[Any]]:
+    return np.uint8 if levels <= 2**8 else np.uint16 if levels <= 2**16 else np.int32
+
+
+def value_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type that kernels read values of `dtype` in. Few types keep compile times short."""
+    if dtype.kind == "f":
+        return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    exact = (np.uint8, np.int32, np.int64, np.uint64)
+    return next(np.dtype(wider) for wider in exact if np.can_cast(dtype, wider))

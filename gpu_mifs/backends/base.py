@@ -1,0 +1,175 @@
+"""What a back end supplies: order statistics, encoding, counting and reducing.
+
+Steps that plain array calls do well enough have a default here, written against `xp`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, ArrayModule, owners_of, to_host, value_dtype
+from gpu_mifs.binning.fitted import Cuts
+from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
+from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import Compressed, DenseCodes
+from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.tables import Tables
+from gpu_mifs.counting.terms import Terms
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_TALLIED = 64  # distinct values; past that, sorting is faster
+
+
+class IndexCheck(NamedTuple):
+    in_range: bool
+    no_repeats: bool  # False may also mean that it was not cheap to tell
+
+
+class Backend(ABC):
+    name: str
+    xp: ArrayModule = np
+    threads = 1
+    table_bytes = 2**26  # of the tables in one batch
+    batch_bytes = 2**24  # of the values that are binned at once
+    row_alignment = 1  # columns of dense codes are padded to a multiple of this
+    most_plane_levels = 0  # features with no more levels are counted faster as bit planes
+
+    def __init__(self) -> None:
+        self._terms: dict[int, Terms] = {}
+
+    def describe(self) -> str:
+        return f"{self.threads} thread{'s' * (self.threads > 1)}"
+
+    def terms(self, rows: int) -> Terms:
+        bits = rows.bit_length()
+        if bits not in self._terms:
+            self._terms[bits] = Terms.below(self.xp, bits)
+        return self._terms[bits]
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        """Independent pieces of host work, in order."""
+        return map(function, items)
+
+    def upload(self, array: Array) -> Array:
+        """`array` where this back end can read it, without a copy if it is there already."""
+        return to_host(array)
+
+    # Binning
+
+    def can_borrow(self, matrix: Array) -> bool:
+        """Whether a matrix of rows by features can serve as dense codes where it lies."""
+        return isinstance(matrix, np.ndarray) and matrix.flags.f_contiguous
+
+    def load_columns(self, matrix: Array, batch: slice, out: Array | None = None) -> Array:
+        """Some columns of a matrix as C-contiguous features by rows, in a type that kernels read."""
+        columns = self.upload(matrix[:, batch]).T
+        if out is None:
+            return self.xp.ascontiguousarray(columns, dtype=value_dtype(columns.dtype))
+        out[:, : len(matrix)] = columns
+        return out
+
+    def statistics(self, columns: Columns) -> Statistics:
+        return Unsorted(self, columns)
+
+    @abstractmethod
+    def extent(self, columns: Columns) -> Extent: ...
+
+    def tally(self, columns: Columns, limit: int) -> Runs | None:
+        """As `Statistics.distinct`, without sorting; None where that is not possible."""
+        return None
+
+    def select(self, columns: Columns, ranks: Array) -> Ranked | None:
+        """As `Statistics.at`, without sorting; None where that is not possible."""
+        return None
+
+    @abstractmethod
+    def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
+        """Writes the codes of the columns `which` to the flat `out`, each from its entry of `out_starts` on."""
+
+    # Sparse matrices
+
+    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
+        pointers, indices, _ = matrix
+        if not len(indices):
+            return IndexCheck(True, True)
+        rising = self.xp.ones(len(indices) + 1, bool)
+        rising[1:-1] = indices[1:] > indices[:-1]
+        rising[pointers] = True
+        return IndexCheck(int(indices.min()) >= 0 and int(indices.max()) < size, bool(rising.all()))
+
+    def transpose(self, matrix: Compressed, size: int) -> Compressed:
+        """CSC from CSR, or the reverse. `size` is the number of lines of the result."""
+        xp = self.xp
+        order = xp.argsort(matrix.indices, kind="stable")
+        lines = owners_of(matrix.pointers, xp).astype(np.int32)[order]
+        pointers = xp.searchsorted(matrix.indices[order], xp.arange(size + 1, dtype=matrix.indices.dtype))
+        return Compressed(pointers, lines, None if matrix.data is None else matrix.data[order])
+
+    def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
+        """A CSR matrix's values as codes of `dtype`, with each column's largest; None if one has a fraction."""
+        assert matrix.data is not None
+        codes = matrix.data.astype(dtype)
+        if bool((codes != matrix.data).any()):
+            return None
+        largest = self.xp.zeros(columns, np.int32)
+        self.xp.maximum.at(largest, matrix.indices, codes.astype(np.int32))
+        return codes, to_host(largest)
+
+    def recode(self, matrix: Compressed, lookup: Array, offsets: Array) -> None:
+        """Replaces each code of a CSR matrix by lookup[offsets[column] + code]."""
+        assert matrix.data is not None
+        matrix.data[...] = self.upload(lookup)[self.upload(offsets)[matrix.indices] + matrix.data]
+
+    # Counting and reducing
+
+    def make_planes(
+        self, block: Block, layout: DenseCodes, classes: Contexts | None
+    ) -> tuple[Array, Array | None]:
+        """A bit plane for each slot, and the order of the rows in them, for counts against `classes`."""
+        raise NotImplementedError("only a back end that sets most_plane_levels is asked for planes")
+
+    @abstractmethod
+    def count(self, block: Block, contexts: Contexts) -> Array:
+        """The int32 counts of a block, as contexts by cells by slots. A sparse count skips SKIPPED rows."""
+
+    @abstractmethod
+    def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]: ...
+
+    @abstractmethod
+    def norms(self, tables: Tables, order: float, side: str) -> Norms: ...
+
+    def top_classes(self, counts: Array, totals: Array) -> Array:
+        return (counts / self.xp.maximum(totals, 1)[:, None]).argmax(axis=0)
+
+
+@dataclass(frozen=True)
+class Unsorted:
+    """Order statistics from a back end's kernels, or by sorting where they ask too much of those."""
+
+    backend: Backend
+    columns: Columns
+
+    @cached_property
+    def extent(self) -> Extent:
+        return self.backend.extent(self.columns)
+
+    @cached_property
+    def _sorted(self) -> Runs:
+        return Runs.by_sorting(self.backend.xp, self.columns)
+
+    def distinct(self, limit: int | None) -> Runs:
+        runs = self.backend.tally(self.columns, MOST_TALLIED if limit is None else limit)
+        if runs is None or (limit is None and ((runs.lengths == 0) & (self.extent.known > 0)).any()):
+            return self._sorted.distinct(limit)
+        return runs
+
+    def at(self, features: Array, ranks: Array) -> Ranked:
+        found = self.backend.select(self.columns.take(features), ranks) if len(features) else None
+        return self._sorted.at(features, ranks) if found is None else found

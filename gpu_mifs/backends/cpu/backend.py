@@ -1,0 +1,268 @@
+"""Plans the work of the Numba kernels and spreads it over threads."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
+from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
+from gpu_mifs.backends.cpu import dense, encoding, order, reducing, sparse
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
+from gpu_mifs.binning.fitted import Cuts
+from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
+from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
+from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.tables import Tables
+from gpu_mifs.counting.terms import Terms
+from gpu_mifs.threads import in_parallel_work, parallel_map
+
+WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
+MOST_SELECTED_RANKS = 32  # past this, sorting is faster
+VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
+NO_ORDER = np.empty(0, np.uint32)
+
+
+class NumbaBackend(Backend):
+    name = "numba"
+
+    def __init__(self, threads: int) -> None:
+        super().__init__()
+        self.threads = threads
+        # Pairs of planes that are counted in the time of one pass over byte codes (AMD Zen 5; AVX2 scaled).
+        self.plane_pairs = 200 if has_vector_popcount() else 50
+        self.most_plane_levels = math.isqrt(self.plane_pairs)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        # A few items go one by one, each with all threads inside its kernels.
+        return parallel_map(function, items, self.threads if len(items) >= 2 * self.threads else 1)
+
+    def _shares(self, items: int, work: float, before: Array | None = None) -> list[tuple[int, int]]:
+        """A range of the items for each thread. `before` is the work before each item, if that is uneven."""
+        threads = 1 if in_parallel_work() else min(self.threads, items, int(work // WORK_PER_THREAD))
+        if threads <= 1:
+            return [(0, items)]
+        if before is None:
+            edges = [items * share // threads for share in range(1, threads)]
+        else:
+            goals = np.arange(1, threads) * int(before[-1]) // threads
+            edges = np.searchsorted(before, goals.astype(before.dtype)).tolist()
+        return [(first, last) for first, last in pairwise([0, *edges, items]) if first < last]
+
+    def _run(self, kernel: Any, shares: list[tuple[int, int]], *arguments: Any) -> list[Any]:
+        return parallel_map(lambda share: kernel(*share, *arguments), shares, len(shares))
+
+    def _run_columns(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
+        before = offsets_of(columns.lengths + 16)
+        shares = self._shares(len(columns.starts), before[-1], before)
+        self._run(kernel, shares, _read_only(columns.values), columns.starts, columns.stops, *arguments)
+
+    def _line_shares(self, matrix: Compressed) -> list[tuple[int, int]]:
+        return self._shares(len(matrix.pointers) - 1, len(matrix.indices), matrix.pointers)
+
+    def load_columns(self, matrix: Array, batch: slice, out: Array | None = None) -> Array:
+        matrix = self.upload(matrix[:, batch])
+        if matrix.strides[1] != matrix.itemsize or matrix.flags.f_contiguous or matrix.itemsize > 8:
+            return super().load_columns(matrix, slice(None), out)
+        columns = np.empty(matrix.shape[::-1], matrix.dtype) if out is None else out
+        bits = f"u{matrix.itemsize}"
+        shares = self._shares(len(matrix), matrix.size)
+        self._run(encoding.transpose, shares, _read_only(matrix.view(bits)), columns.view(bits))
+        return columns.astype(value_dtype(matrix.dtype), copy=False)
+
+    def extent(self, columns: Columns) -> Extent:
+        dtype, features = columns.values.dtype, len(columns.starts)
+        smallest, largest = (
+            (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+        known, negative = np.empty((2, features), np.int64)
+        extent = Extent(
+            known, negative, np.full(features, largest, dtype), np.full(features, smallest, dtype)
+        )
+        self._run_columns(order.extent, columns, *extent)
+        return extent
+
+    def tally(self, columns: Columns, limit: int) -> Runs | None:
+        if limit > MOST_TALLIED:
+            return None
+        offsets, lengths = offsets_of(np.minimum(columns.lengths, limit)), np.empty_like(columns.starts)
+        values, counts = np.empty(offsets[-1], columns.values.dtype), np.empty(offsets[-1], np.int64)
+        self._run_columns(order.tally, columns, offsets, values, counts, lengths)
+        listed, _ = ranges(offsets[:-1], lengths)
+        return Runs(values[listed], counts[listed], offsets_of(lengths))
+
+    def select(self, columns: Columns, ranks: Array) -> Ranked | None:
+        if ranks.shape[1] > MOST_SELECTED_RANKS:
+            return None
+        found = Ranked(np.empty(ranks.shape, columns.values.dtype), *np.empty((2, *ranks.shape), np.int64))
+        self._run_columns(order.select, columns, np.ascontiguousarray(ranks, np.int64), *found)
+        return found
+
+    def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
+        edges = cuts.comparable(columns.values.dtype), cuts.offsets[which], cuts.offsets[which + 1]
+        self._run_columns(encoding.encode, columns.take(which), *edges, cuts.presence, out, out_starts)
+
+    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
+        shares, structure = self._line_shares(matrix), _structure(matrix)
+        lowest, highest, falls = zip(*self._run(sparse.survey_indices, shares, *structure), strict=True)
+        if min(lowest) < 0 or max(highest) >= size:
+            return IndexCheck(False, False)
+        return IndexCheck(
+            True, not any(falls) or not any(self._run(sparse.has_repeats, shares, *structure, size))
+        )
+
+    def transpose(self, matrix: Compressed, size: int) -> Compressed:
+        # Each thread needs a cursor for every line of the result, which must not outweigh the entries.
+        work = len(matrix.indices) * min(1, WORK_PER_THREAD / (4 * size))
+        shares, structure = self._shares(len(matrix.pointers) - 1, work, matrix.pointers), _structure(matrix)
+        lengths = np.stack(self._run(sparse.line_lengths, shares, *structure, size))
+        pointers = offsets_of(lengths.sum(axis=0))
+        cursors = pointers[:-1] + np.cumsum(lengths, axis=0) - lengths
+        indices = np.empty(len(matrix.indices), np.int32)
+        data = indices if matrix.data is None else np.empty_like(matrix.data)
+
+        def scatter(share: int) -> None:
+            sparse.scatter(*shares[share], *structure, _read_only(matrix.data), cursors[share], indices, data)
+
+        parallel_map(scatter, range(len(shares)), len(shares))
+        return Compressed(pointers, indices, None if matrix.data is None else data)
+
+    def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
+        codes = np.empty(len(matrix.indices), dtype)
+        entries = _read_only(matrix.indices), _read_only(matrix.data)
+        parts = self._run(sparse.whole_codes, self._shares(len(codes), len(codes)), *entries, codes, columns)
+        return (codes, np.max(parts, axis=0)) if all(len(part) for part in parts) else None
+
+    def recode(self, matrix: Compressed, lookup: Array, offsets: Array) -> None:
+        shares = self._shares(len(matrix.indices), len(matrix.indices))
+        self._run(sparse.recode, shares, _read_only(matrix.indices), matrix.data, lookup, offsets)
+
+    def make_planes(
+        self, block: Block, layout: DenseCodes, classes: Contexts | None
+    ) -> tuple[Array, Array | None]:
+        rows = NO_ORDER
+        # With rows grouped by class, a cell's bits span only its class, and classes cost nothing more.
+        if classes is not None and block.most_levels**2 * classes.size > 16:
+            rows = np.argsort(classes.cells[0].astype(code_dtype(classes.size)), kind="stable").astype(
+                np.uint32
+            )
+        planes = _aligned_zeros(block.slots.count, layout.rows)
+        self._run(
+            encoding.make_planes, self._shares(len(block), len(block) * layout.rows / (1 if len(rows) else 8)),
+            _read_only(layout.codes), layout.rows, block.columns, block.slot_offsets, rows, planes,
+        )  # fmt: skip
+        return planes, rows if len(rows) else None
+
+    def count(self, block: Block, contexts: Contexts) -> Array:
+        counts = np.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        layout = block.layout
+        if isinstance(layout, DenseCodes):
+            self._count_dense(block, layout, contexts, counts)
+        elif len(contexts) == 1 and layout.by_row is not None:
+            self._count_rows(block, layout.by_row, contexts, counts[0])
+        else:
+            self._count_columns(block, layout, contexts, counts)
+        return counts
+
+    def _count_dense(self, block: Block, layout: DenseCodes, contexts: Contexts, counts: Array) -> None:
+        codes, rows, offsets = _read_only(layout.codes), layout.rows, block.slot_offsets
+        grouped = layout.order if isinstance(layout, BitPlanes) else None
+        follows_classes = grouped is not None and contexts.conditions > 1
+        spread = contexts.conditions if follows_classes else contexts.size
+        # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
+        passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
+        pairs = block.slots.count * (passes + (0 if isinstance(layout, BitPlanes) else 4))
+        byte_work = len(block) * len(contexts) * rows
+        plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
+        if plane_work >= byte_work or codes.dtype != np.uint8:
+            arguments = codes, block.columns, offsets, block.most_levels, contexts.cells, counts
+            self._run(dense.count_codes, self._shares(len(block), byte_work), *arguments)
+            return
+        planes = _aligned_zeros(len(contexts) * contexts.size, rows)
+        spans = np.zeros((len(planes), 2), np.int64)
+        for place, cells in enumerate(contexts.cells):
+            own = slice(place * contexts.size, (place + 1) * contexts.size)
+            dense.cell_planes(cells, NO_ORDER if grouped is None else grouped, planes[own], spans[own])
+        shares, out = self._shares(len(block), plane_work, offsets), counts.reshape(len(planes), -1)
+        if isinstance(layout, BitPlanes):
+            first_plane = layout.first_plane[block.columns]
+            self._run(dense.count_planes, shares, layout.planes, first_plane, offsets, planes, spans, out)
+        else:
+            features = codes, rows, block.columns, offsets, block.most_levels
+            self._run(dense.count_through_planes, shares, *features, planes, spans, out)
+
+    def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
+        cells, (pointers, indices) = contexts.cells[0], _structure(matrix)
+        rows, before = sparse.group_rows(cells, contexts.size, pointers)
+        if not len(rows):
+            return
+        shares = self._shares(len(rows), before[-1], before)
+        arguments = rows, pointers, indices, _read_only(matrix.data), block.first_slots, cells, counts
+        for (first, _), own in zip(shares, self._run(sparse.count_rows, shares, *arguments), strict=True):
+            counts[cells[rows[first]], : len(own)] += own
+
+    def _count_columns(self, block: Block, layout: SparseCodes, contexts: Contexts, counts: Array) -> None:
+        matrix, size = block.by_column(), len(contexts) * contexts.size
+        keys = np.empty((layout.rows, len(contexts)), np.uint32 if size > 2**16 else code_dtype(size))
+        np.add(
+            contexts.cells.T, np.arange(0, size, contexts.size, dtype=np.int32), out=keys, casting="unsafe"
+        )
+        before = offsets_of(np.diff(matrix.pointers)[block.columns] * len(contexts) + 2 * block.levels * size)
+        self._run(
+            sparse.count_columns, self._shares(len(block), before[-1], before), *_structure(matrix),
+            _read_only(matrix.data), block.columns, block.slot_offsets, block.most_levels, keys, counts.reshape(size, -1),
+        )  # fmt: skip
+
+    def _table_shares(self, tables: Tables, cost: float) -> list[tuple[int, int]]:
+        slots = tables.slots
+        return self._shares(len(slots.ends), cost * tables.totals.size * (slots.count + len(slots.ends)))
+
+    def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
+        slots = tables.slots
+        joint, margin = np.zeros((2, len(tables.counts), len(slots.ends)), np.int64)
+        self._run(
+            reducing.term_sums, self._table_shares(tables, 0.5),
+            tables.counts, tables.totals, slots.offsets, slots.ends, terms.table, terms.scale, joint, margin,
+        )  # fmt: skip
+        return joint, margin
+
+    def norms(self, tables: Tables, order: float, side: str) -> Norms:
+        slots = tables.slots
+        shape = len(tables.counts), len(slots.ends)
+        norms = Norms(np.empty(shape, np.int64), np.empty(shape), np.empty(shape))
+        most_levels = int((slots.ends - slots.offsets[:-1]).max()) + 1
+        self._run(
+            reducing.norms, self._table_shares(tables, 4),
+            tables.counts, tables.totals, slots.offsets, slots.ends, most_levels, float(order), side == "class", *norms,
+        )  # fmt: skip
+        return norms
+
+    def top_classes(self, counts: Array, totals: Array) -> Array:
+        top = np.zeros(counts.shape[1], np.int32)
+        self._run(reducing.top_classes, self._shares(len(top), counts.size / 2), counts, totals, top)
+        return top
+
+
+def _read_only(array: Array | None) -> Array:
+    """Kernels cannot then change an input, and compile once for writable and read-only ones."""
+    if array is None:
+        return None
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _structure(matrix: Compressed) -> tuple[Array, Array]:
+    return _read_only(matrix.pointers), _read_only(matrix.indices)
+
+
+def _aligned_zeros(planes: int, rows: int) -> Array:
+    """Planes of whole vectors, each within one cache line."""
+    words = -(-rows // VECTOR_ROWS) * VECTOR_WORDS
+    memory = np.zeros(planes * words + VECTOR_WORDS, np.uint64)
+    start = -memory.ctypes.data % (8 * VECTOR_WORDS) // 8
+    return memory[start : start + planes * words].reshape(planes, words)

@@ -1,0 +1,109 @@
+"""Kernels that turn dense values into codes and bit planes."""
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.backends.cpu.jit import helper, index, kernel
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, TILE, equal_mask, transpose_tile
+
+STEP = 1024  # values compared with every cut while they are in the first-level cache
+MOST_COMPARED_CUTS = 64  # past this, a search is faster
+TRANSPOSED_ROWS = 256  # at a time, so that whole cache lines are read and written
+
+
+@kernel
+def transpose(first: int, last: int, source: Array, target: Array) -> None:
+    """Copies the rows from `first` to `last` of `source` into columns of `target`."""
+    columns = source.shape[1]
+    for start in range(first, last, TRANSPOSED_ROWS):
+        stop = min(start + TRANSPOSED_ROWS, last)
+        if columns < TILE or stop - start < TILE:
+            for column in range(columns):
+                for row in range(start, stop):
+                    target[index(column), index(row)] = source[index(row), index(column)]
+            continue
+        # A last tile that would stick out is moved back, and copies some values twice.
+        for column in range(0, columns, TILE):
+            for row in range(start, stop, TILE):
+                transpose_tile(source, min(row, stop - TILE), min(column, columns - TILE), target)
+
+
+@helper
+def _search(part: Array, cuts: Array, codes: Array) -> None:
+    """Binary searches in lockstep, so that their cache misses overlap."""
+    for place in range(len(part)):
+        codes[place] = 0
+    size = len(cuts) + 1
+    while size > 1:
+        half = size // 2
+        for place in range(len(part)):
+            codes[place] += half * (cuts[index(codes[place] + half - 1)] < part[place])
+        size -= half
+
+
+@kernel
+def encode(
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    cuts: Array, cut_starts: Array, cut_stops: Array, presence: bool, out: Array, out_starts: Array,
+) -> None:  # fmt: skip
+    codes = np.empty(STEP, out.dtype)  # `out` may be `values` itself
+    for feature in range(first, last):
+        own = cuts[cut_starts[feature] : cut_stops[feature]]
+        missing_code = len(own) + 1
+        for start in range(starts[feature], stops[feature], STEP):
+            part = values[start : min(start + STEP, stops[feature])]
+            if presence:
+                for place in range(len(part)):
+                    codes[place] = part[place] != 0
+            elif len(own) > MOST_COMPARED_CUTS:
+                _search(part, own, codes)
+            else:
+                for place in range(len(part)):
+                    codes[place] = 0
+                for cut in own:
+                    for place in range(len(part)):
+                        codes[place] += part[place] > cut
+            target = out[out_starts[feature] + start - starts[feature] :]
+            for place in range(len(part)):
+                code = codes[place]
+                target[place] = code if part[place] == part[place] else missing_code
+
+
+@helper
+def fill_planes(codes: Array, lowest: int, planes: Array) -> None:
+    """planes[i] gets a bit for each code that equals lowest + i. Words past the codes are left alone."""
+    whole = len(codes) // MASK_BITS
+    for start in range(0, whole, STEP // 8):
+        for plane in range(len(planes)):
+            words = planes[plane]
+            for word in range(start, min(start + STEP // 8, whole)):
+                words[index(word)] = equal_mask(codes, word * MASK_BITS, lowest + plane)
+    if whole * MASK_BITS < len(codes):
+        for plane in range(len(planes)):
+            planes[plane, whole] = 0
+        for place in range(whole * MASK_BITS, len(codes)):
+            if codes[place] >= lowest:
+                planes[codes[place] - lowest, whole] |= np.uint64(1) << np.uint64(place % MASK_BITS)
+
+
+@kernel
+def make_planes(
+    first: int,
+    last: int,
+    codes: Array,
+    rows: int,
+    columns: Array,
+    offsets: Array,
+    order: Array,
+    planes: Array,
+) -> None:
+    """Row order[i] gets bit i, or row i where `order` is empty."""
+    ordered = np.empty(len(order), codes.dtype)
+    for feature in range(first, last):
+        column, own = codes[columns[feature], :rows], planes[offsets[feature] : offsets[feature + 1]]
+        if len(order):
+            for place in range(rows):
+                ordered[place] = column[order[place]]
+            fill_planes(ordered, 1, own)
+        else:
+            fill_planes(column, 1, own)

@@ -1,0 +1,22 @@
+"""How kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:  # no folder is writable, as in a read-only container
+        return numba.njit(function, nogil=True, error_model="numpy")
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """For a function that only kernels call, and that is compiled into them."""
+    return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+# A signed index costs a test for negative values, which also keeps a loop from being vectorized.
+index = numba.uint64

@@ -1,0 +1,176 @@
+"""Kernels that reduce tables. `counts` is contexts by conditions by classes by slots."""
+
+import math
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.backends.cpu.jit import helper, index, kernel
+from gpu_mifs.backends.cpu.vectors import bits_of
+from gpu_mifs.counting.norms import MAX_GROWTH
+
+TILE = 512  # features whose running sums stay in the first-level cache
+MEMO_BITS = 12  # words give the same few tables again and again, so powers are remembered
+
+
+@helper
+def _term(count: int, table: Array, scale: float) -> int:
+    if count < len(table):
+        return table[index(count)]
+    return np.int64(np.rint(count * math.log2(count) * scale))
+
+
+@helper
+def _add_terms(
+    counts: Array, total: int, offsets: Array, ends: Array, table: Array, scale: float, sums: Array
+) -> None:
+    """Adds each feature's terms in one cell. `counts` starts at the first feature's slots."""
+    base = offsets[0]
+    for feature in range(len(sums)):
+        rest, terms = total, 0
+        for slot in range(index(offsets[feature] - base), index(ends[feature] - base)):
+            rest -= counts[slot]
+            terms += _term(counts[slot], table, scale)
+        if ends[feature] < offsets[feature + 1]:
+            rest -= counts[index(ends[feature] - base)]
+        sums[feature] += terms + _term(rest, table, scale)
+
+
+@helper
+def _add_binary_terms(counts: Array, total: int, table: Array, sums: Array) -> None:
+    for feature in range(len(sums)):
+        sums[feature] += table[index(counts[feature])] + table[index(total - counts[feature])]
+
+
+@kernel
+def term_sums(
+    first: int, last: int, counts: Array, totals: Array, offsets: Array, ends: Array,
+    table: Array, scale: float, joint: Array, margin: Array,
+) -> None:  # fmt: skip
+    """`joint` and `margin` come zeroed."""
+    contexts, conditions, classes, _ = counts.shape
+    for start in range(first, last, TILE):
+        stop = min(start + TILE, last)
+        tile_offsets, tile_ends = offsets[start : stop + 1], ends[start:stop]
+        binary = True
+        for feature in range(start, stop):
+            binary &= offsets[feature] + 1 == ends[feature] == offsets[feature + 1]
+        merged = np.empty(offsets[stop] - offsets[start], np.int32)
+        for context in range(contexts):
+            for condition in range(conditions):
+                merged_total = 0
+                for slot in range(len(merged)):
+                    merged[slot] = 0
+                for class_ in range(classes + 1):  # the last round is for the classes merged
+                    if class_ < classes:
+                        total, sums = totals[context, condition, class_], joint[context, start:stop]
+                        cell = counts[context, condition, class_, offsets[start] : offsets[stop]]
+                        merged_total += total
+                        for slot in range(len(cell) if total else 0):
+                            merged[slot] += cell[slot]
+                    else:
+                        total, sums, cell = merged_total, margin[context, start:stop], merged
+                    if binary and 1 < total < len(table):
+                        _add_binary_terms(cell, total, table, sums)
+                    elif total > 1:
+                        _add_terms(cell, total, tile_offsets, tile_ends, table, scale, sums)
+
+
+@helper
+def _memo_place(key: int) -> int:
+    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - MEMO_BITS)
+
+
+@helper
+def _peak_and_powers(
+    table: Array, start: int, step: int, members: int, order: float, keys: Array, powers: Array
+) -> tuple[int, float]:
+    """A group's largest count m, and the sum of (n / m)^order over its other counts."""
+    peak = 0
+    for member in range(members):
+        peak = max(peak, table[index(start + member * step)])
+    if order == math.inf or not peak:
+        return peak, 0.0
+    smaller, other_peaks = 0.0, -1
+    for member in range(members):
+        count = table[index(start + member * step)]
+        if count == peak:
+            other_peaks += 1
+        elif count:
+            key = np.uint64(count) << np.uint64(32) | np.uint64(peak)
+            place = _memo_place(key)
+            if keys[place] != key:
+                keys[place], powers[place] = key, (count / peak) ** order
+            smaller += powers[place]
+    return peak, smaller + other_peaks
+
+
+@kernel
+def norms(
+    first: int, last: int, counts: Array, totals: Array, offsets: Array, ends: Array, most_levels: int,
+    order: float, over_classes: bool, peaks: Array, excesses: Array, shifts: Array,
+) -> None:  # fmt: skip
+    contexts, conditions, classes, _ = counts.shape
+    table = np.empty(most_levels * classes, np.int32)  # one condition's, as classes by levels
+    power_keys, powers = np.zeros(2**MEMO_BITS, np.uint64), np.empty(2**MEMO_BITS)
+    excess_keys, growths, unit_excesses = (
+        np.zeros(2**MEMO_BITS),
+        np.empty(2**MEMO_BITS),
+        np.empty(2**MEMO_BITS),
+    )
+    for context in range(contexts):
+        for feature in range(first, last):
+            start, levels = offsets[feature], ends[feature] - offsets[feature] + 1
+            hides = ends[feature] < offsets[feature + 1]
+            peak_sum, excess, shift = 0, 0.0, 0.0
+            for condition in range(conditions):
+                for class_ in range(classes):
+                    rest = totals[context, condition, class_]
+                    for level in range(1, levels):
+                        count = counts[context, condition, class_, index(start + level - 1)]
+                        table[index(class_ * levels + level)] = count
+                        rest -= count
+                    if hides:
+                        rest -= counts[context, condition, class_, index(ends[feature])]
+                    table[index(class_ * levels)] = rest
+                groups, members = (levels, classes) if over_classes else (classes, levels)
+                group_step, member_step = (1, levels) if over_classes else (levels, 1)
+                for group in range(groups):
+                    peak, others = _peak_and_powers(
+                        table, group * group_step, member_step, members, order, power_keys, powers
+                    )
+                    peak_sum += peak
+                    if not others:
+                        continue
+                    place = _memo_place(bits_of(others))
+                    if excess_keys[place] != others:
+                        excess_keys[place], growths[place] = others, math.log1p(others) / order
+                        unit_excesses[place] = math.expm1(min(growths[place], MAX_GROWTH))
+                    growth = growths[place]
+                    if growth > max(shift, MAX_GROWTH):
+                        excess *= math.exp(shift - growth)
+                        shift = growth
+                    excess += peak * (
+                        math.exp(growth - shift) - math.exp(-shift) if shift else unit_excesses[place]
+                    )
+            peaks[context, feature], excesses[context, feature], shifts[context, feature] = (
+                peak_sum,
+                excess,
+                shift,
+            )
+
+
+@kernel
+def top_classes(first: int, last: int, counts: Array, totals: Array, top: Array) -> None:
+    """Here `counts` is classes by slots, and `top` comes zeroed."""
+    highest = np.empty(TILE)
+    for start in range(first, last, TILE):
+        best = top[start : min(start + TILE, last)]
+        for slot in range(len(best)):
+            highest[slot] = 0
+        for class_ in range(len(totals)):
+            cell, total = counts[class_, start:], max(totals[class_], 1)
+            for slot in range(len(best)):
+                share, current, so_far = cell[slot] / total, best[slot], highest[slot]
+                best[slot] = class_ if share > so_far else current
+                highest[slot] = share if share > so_far else so_far

@@ -1,0 +1,1 @@
+"""The CUDA back end. The host plans; the kernels in kernels/*.cu only execute."""

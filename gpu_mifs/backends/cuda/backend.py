@@ -1,0 +1,278 @@
+"""Allocates for the kernels and launches them."""
+
+import math
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, ArrayModule, batches_within, offsets_of, on_device, ranges, value_dtype
+from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck
+from gpu_mifs.backends.cuda import plans
+from gpu_mifs.backends.cuda.keys import values_of_keys
+from gpu_mifs.backends.cuda.launch import Launcher
+from gpu_mifs.backends.cuda.plans import DIGITS, THREADS, WARP, blocks_for, row_tiles
+from gpu_mifs.binning.fitted import Cuts
+from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
+from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes
+from gpu_mifs.counting.norms import MAX_GROWTH, Norms
+from gpu_mifs.counting.tables import Tables
+from gpu_mifs.counting.terms import Terms
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    table_bytes = 2**28
+    batch_bytes = 2**30
+    row_alignment = plans.DENSE_ROWS
+    most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
+    shared_counters = plans.SHARED_COUNTERS
+
+    def __init__(self, xp: ArrayModule) -> None:
+        """`xp` is CuPy, or a stand-in that runs the same kernels without a GPU."""
+        super().__init__()
+        self.xp, self.launch = xp, Launcher(xp)
+        self.blocks = xp.cuda.Device().attributes["MultiProcessorCount"] * plans.BLOCKS_PER_PROCESSOR
+
+    def describe(self) -> str:
+        device = self.xp.cuda.Device()
+        name = self.xp.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
+        return f"{name}, {device.mem_info[0] / 2**30:.1f} GiB free"
+
+    def upload(self, array: Array) -> Array:
+        if not on_device(array) and array.dtype.itemsize > 8:
+            array = array.astype(np.float64)  # a GPU has no long double
+        return self.xp.asarray(array)
+
+    def can_borrow(self, matrix: Array) -> bool:
+        aligned = on_device(matrix) and matrix.data.ptr % 16 == 0 and len(matrix) % self.row_alignment == 0
+        return aligned and matrix.flags.f_contiguous
+
+    def load_columns(self, matrix: Array, batch: slice, out: Array | None = None) -> Array:
+        if not on_device(matrix):
+            matrix, batch = self.upload(matrix[:, batch]), slice(0, batch.stop - batch.start)
+        if matrix.flags.f_contiguous or not matrix.flags.c_contiguous:
+            return super().load_columns(matrix, batch, out)
+        (rows, columns), width, bits = matrix.shape, batch.stop - batch.start, f"u{matrix.itemsize}"
+        target = self.xp.empty((width, rows), matrix.dtype) if out is None else out
+        grid = blocks_for(rows, plans.TRANSPOSE_TILE), blocks_for(width, plans.TRANSPOSE_TILE)
+        source = matrix.view(bits), rows, columns, batch.start, width
+        self.launch("transpose", grid, THREADS, *source, target.view(bits), target.shape[1])
+        return target.astype(value_dtype(matrix.dtype), copy=False)
+
+    def _pieces(self, starts: Array, stops: Array, weight: int = 1) -> Array:
+        return self.xp.asarray(plans.pieces(starts, stops, self.blocks, weight))
+
+    def extent(self, columns: Columns) -> Extent:
+        pieces, dtype = self._pieces(columns.starts, columns.stops), columns.values.dtype
+        extents = self.xp.zeros((len(columns.starts), 4), np.uint64)
+        self.launch("extent", (len(pieces),), THREADS, columns.values, pieces, extents)
+        known, negative, inverted_lowest, highest = extents.get().T
+        ends = values_of_keys(~inverted_lowest, dtype), values_of_keys(highest, dtype)
+        return Extent(known.astype(np.int64), negative.astype(np.int64), *ends)
+
+    def tally(self, columns: Columns, limit: int) -> Runs | None:
+        if limit > MOST_TALLIED:
+            return None
+        xp, features, slots = self.xp, len(columns.starts), 2 << limit.bit_length()
+        pieces = self._pieces(columns.starts, columns.stops)
+        keys = xp.full((features, slots + 1), -1, np.int64).view(np.uint64)
+        counts, overflowed = xp.zeros(keys.shape, np.uint32), xp.zeros(features, np.int32)
+        self.launch("tally", (len(pieces),), THREADS, columns.values, pieces, slots, keys, counts, overflowed)
+        listed = xp.flatnonzero((counts > 0) & (overflowed == 0)[:, None])
+        keys, counts = keys.reshape(-1)[listed].get(), counts.reshape(-1)[listed].get()
+        feature = listed.get() // (slots + 1)
+        order, offsets = np.lexsort((keys, feature)), offsets_of(np.bincount(feature, minlength=features))
+        values = values_of_keys(keys[order], columns.values.dtype)
+        return Runs(values, counts[order].astype(np.int64), offsets).distinct(limit)
+
+    def select(self, columns: Columns, ranks: Array) -> Ranked | None:
+        if ranks.shape[1] > plans.MOST_RANKS:
+            return None
+        batches = batches_within(np.full(len(ranks), ranks.shape[1] * DIGITS * 4), self.table_bytes)
+        parts = [self._radix_select(columns.take(batch), ranks[batch]) for batch in batches]
+        return Ranked(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _radix_select(self, columns: Columns, ranks: Array) -> Ranked:
+        xp, dtype, count = self.xp, columns.values.dtype, ranks.shape[1]
+        pieces, wanted = (
+            self._pieces(columns.starts, columns.stops),
+            xp.asarray(np.ascontiguousarray(ranks, np.int64)),
+        )
+        prefixes, longer = xp.zeros(ranks.shape, np.uint64), xp.empty(ranks.shape, np.uint64)
+        below, equal = xp.zeros(ranks.shape, np.int64), xp.empty(ranks.shape, np.int64)
+        for shift in range(8 * dtype.itemsize - 8, -1, -8):
+            histograms = xp.zeros((ranks.size, DIGITS), np.uint32)
+            self.launch(
+                "count_digits", (len(pieces),), THREADS, columns.values, pieces, prefixes, count, shift, histograms,
+                shared=4 * count * DIGITS,
+            )  # fmt: skip
+            self.launch(
+                "choose_digits", (blocks_for(ranks.size),), THREADS,
+                histograms, wanted, ranks.size, count, prefixes, longer, below, equal,
+            )  # fmt: skip
+            prefixes, longer = longer, prefixes
+        return Ranked(values_of_keys(prefixes.get(), dtype), below.get(), equal.get())
+
+    def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
+        xp, columns = self.xp, columns.take(which)
+        pieces = self._pieces(columns.starts, columns.stops)
+        edges = xp.asarray(cuts.comparable(columns.values.dtype))
+        plan = np.stack(
+            [cuts.offsets[which], np.diff(cuts.offsets)[which], out_starts - columns.starts], axis=1
+        )
+        self.launch(
+            "encode",
+            (len(pieces),),
+            THREADS,
+            columns.values,
+            pieces,
+            edges,
+            xp.asarray(plan),
+            cuts.presence,
+            out,
+        )
+
+    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
+        lines, faults = len(matrix.pointers) - 1, self.xp.zeros(2, np.int32)
+        self.launch(
+            "check_indices",
+            (blocks_for(lines * WARP),),
+            THREADS,
+            matrix.pointers,
+            lines,
+            matrix.indices,
+            size,
+            faults,
+        )
+        return IndexCheck(*(faults.get() == 0).tolist())
+
+    def _planes(self, codes: Array, rows: int, columns: Array, offsets: Array, lowest: int) -> Array:
+        planes = self.xp.empty((int(offsets[-1]), blocks_for(rows, 4 * WARP) * 4), np.uint32)
+        grid = len(columns), row_tiles(len(columns), rows, 4 * THREADS, self.blocks)
+        features = self.xp.asarray(columns), self.xp.asarray(offsets)
+        self.launch(
+            "make_planes",
+            grid,
+            THREADS,
+            codes,
+            codes.shape[1],
+            rows,
+            *features,
+            lowest,
+            planes.shape[1],
+            planes,
+        )
+        return planes
+
+    def make_planes(
+        self, block: Block, layout: DenseCodes, classes: Contexts | None
+    ) -> tuple[Array, Array | None]:
+        return self._planes(layout.codes, layout.rows, block.columns, block.slot_offsets, 1), None
+
+    def count(self, block: Block, contexts: Contexts) -> Array:
+        counts = self.xp.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        layout = block.layout
+        if not block.slots.count:
+            return counts
+        if isinstance(layout, BitPlanes) and len(contexts) == 1 and contexts.size <= plans.MOST_PLANE_CELLS:
+            self._count_planes(block, layout, contexts, counts)
+        elif isinstance(layout, DenseCodes):
+            self._count_dense(block, layout, contexts, counts)
+        elif len(contexts) == 1 and layout.by_row is not None:
+            self._count_rows(block, layout.by_row, contexts, counts)
+        else:
+            self._count_columns(block, contexts, counts)
+        return counts
+
+    def _count_planes(self, block: Block, layout: BitPlanes, contexts: Contexts, counts: Array) -> None:
+        cells = self._planes(
+            contexts.cells, layout.rows, np.zeros(1, np.int64), offsets_of([contexts.size]), 0
+        )
+        plane_of_slot = self.xp.asarray(ranges(layout.first_plane[block.columns], block.levels - 1)[0])
+        slots, words = block.slots.count, cells.shape[1]
+        grid = slots, row_tiles(slots, words, 16 * THREADS, self.blocks)
+        self.launch(
+            "count_planes", grid, THREADS, layout.planes, plane_of_slot, words, cells, contexts.size, counts
+        )
+
+    def _count_dense(self, block: Block, layout: DenseCodes, contexts: Contexts, counts: Array) -> None:
+        rows, stride, size = layout.rows, layout.codes.shape[1], contexts.size
+        cells = self.xp.empty((len(contexts), stride), np.uint8 if size <= 256 else np.int32)
+        cells[:, :rows] = contexts.cells
+        arguments = (
+            layout.codes,
+            stride,
+            rows,
+            block.backend_columns,
+            block.slots.offsets,
+            len(block),
+            cells,
+            size,
+        )
+        table_cells = (block.most_levels - 1) * size
+        if (plan := plans.shared_tables(table_cells, rows, self.shared_counters)) is None:
+            tiles = row_tiles(len(block) * len(contexts), rows, 4 * THREADS, self.blocks)
+            self.launch("count_dense_global", (len(block), tiles, len(contexts)), THREADS, *arguments, counts)
+            return
+        groups, counters = blocks_for(len(block), plan.group), table_cells * plan.copies
+        least_rows = max(plans.DENSE_THREADS * plans.DENSE_ROWS, 8 * counters)
+        grid = groups, row_tiles(groups * len(contexts), rows, least_rows, self.blocks), len(contexts)
+        threads = min(plans.DENSE_THREADS, blocks_for(rows, WARP * plans.DENSE_ROWS) * WARP)
+        self.launch(
+            "count_dense", grid, threads, *arguments, plan.group, table_cells, plan.copies, counts,
+            shared=4 * plan.group * counters,
+        )  # fmt: skip
+
+    def _optional(self, array: Array | None, dtype: type) -> tuple[Array, bool]:
+        return (self.xp.empty(1, dtype), False) if array is None else (array, True)
+
+    def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
+        self.launch(
+            "count_rows", (blocks_for(contexts.rows * WARP),), THREADS, matrix.pointers, contexts.rows, matrix.indices,
+            *self._optional(matrix.data, np.uint8), *self._optional(block.first_slots, np.int32),
+            contexts.cells, block.slots.count, counts,
+        )  # fmt: skip
+
+    def _count_columns(self, block: Block, contexts: Contexts, counts: Array) -> None:
+        xp, matrix, size = self.xp, block.by_column(), len(contexts) * contexts.size
+        pointers = matrix.pointers.get()
+        pieces = self._pieces(pointers[block.columns], pointers[block.columns + 1], len(contexts))
+        keys = xp.ascontiguousarray(contexts.cells.T + xp.arange(0, size, contexts.size, dtype=np.int32))
+        room = min((block.most_levels - 1) * size, self.shared_counters)
+        self.launch(
+            "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices, *self._optional(matrix.data, np.uint8),
+            block.slots.offsets, keys, len(contexts), size, block.slots.count, room, counts, shared=4 * room,
+        )  # fmt: skip
+
+    def _teams(self, tables: Tables) -> tuple[tuple[int], tuple[Array | int, ...]]:
+        """The grid of a reduction, and the arguments that say which threads take which table."""
+        slots = tables.slots
+        count = len(tables.counts) * len(slots.ends)
+        team = 1 if count >= self.blocks * WARP // 4 else WARP
+        return (blocks_for(count * team),), (slots.offsets, slots.ends, len(slots.ends), count, team)
+
+    def _joint_terms(self, tables: Tables, terms: Terms) -> Array:
+        grid, teams = self._teams(tables)
+        sums = self.xp.empty((len(tables.counts), len(tables.slots.ends)), np.int64)
+        self.launch(
+            "sum_terms", grid, THREADS, tables.counts, tables.totals, math.prod(tables.totals.shape[1:]), *teams,
+            terms.table, len(terms.table), terms.scale, sums,
+        )  # fmt: skip
+        return sums
+
+    def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
+        joint = self._joint_terms(tables, terms)
+        return joint, joint if tables.totals.shape[2] == 1 else self._joint_terms(
+            tables.without_classes(), terms
+        )
+
+    def norms(self, tables: Tables, order: float, side: str) -> Norms:
+        grid, teams = self._teams(tables)
+        shape = len(tables.counts), len(tables.slots.ends)
+        norms = Norms(self.xp.empty(shape, np.int64), self.xp.empty(shape), self.xp.empty(shape))
+        self.launch(
+            "sum_norms", grid, THREADS, tables.counts, tables.totals, *tables.totals.shape[1:], *teams,
+            order, order == math.inf, side == "class", MAX_GROWTH, *norms,
+        )  # fmt: skip
+        return norms

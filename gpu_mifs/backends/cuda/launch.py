@@ -1,0 +1,88 @@
+"""Loads and launches kernels. CuPy checks no argument, so each is checked here against the C++ signature."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_mifs.arrays import ArrayModule, on_device
+
+OPTIONS = ("--std=c++17",)
+DTYPES = {
+    "u8": np.uint8, "u16": np.uint16, "u32": np.uint32, "u64": np.uint64,
+    "int": np.int32, "i64": np.int64, "float": np.float32, "double": np.float64,
+}  # fmt: skip
+TEMPLATE_TYPES = {
+    "Value": ("u8", "int", "i64", "u64", "float", "double"),
+    "Code": ("u8", "u16", "int"),
+    "Cell": ("u8", "int"),
+    "Index": ("int", "i64"),
+    "Word": ("u8", "u16", "u32", "u64"),
+}
+_TYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
+_KERNEL = re.compile(
+    r"(?:template <([^>]*)>\s*)?__global__ void (?:__launch_bounds__\(\w+\)\s*)?(\w+)\(([^)]*)\)"
+)
+
+
+class Signature(NamedTuple):
+    source: str
+    template: tuple[str, ...]
+    parameters: tuple[tuple[str, bool], ...]  # each one's type, and whether it is a pointer
+
+    def instance(self, name: str, types: dict[str, str]) -> str:
+        return (
+            f"{name}<{', '.join(types[parameter] for parameter in self.template)}>" if self.template else name
+        )
+
+
+@cache
+def signatures() -> dict[str, Signature]:
+    package = Path(__file__).parents[2]
+    # A wheel holds the kernels inside the package; a checkout, beside it.
+    folder = package / "_kernels" if (package / "_kernels").is_dir() else package.parent / "kernels"
+    found = {}
+    for path in sorted(folder.glob("*.cu")):
+        # Joined as text, because the key of CuPy's cache ignores included files.
+        parts = folder / "common.cuh", path
+        source = "".join(f'#line 1 "{part.name}"\n{part.read_text(encoding="utf-8")}' for part in parts)
+        for template, name, parameters in _KERNEL.findall(source):
+            types = re.findall(r"(?:const )?(\w+)(\*?) (?:__restrict__ )?\w+\s*(?:,|$)", parameters)
+            names = tuple(re.findall(r"class (\w+)", template))
+            found[name] = Signature(source, names, tuple((kind, bool(star)) for kind, star in types))
+    return found
+
+
+class Launcher:
+    """Compiles each template instance when it is first launched."""
+
+    def __init__(self, xp: ArrayModule) -> None:
+        self.xp = xp
+        self.compiled: dict[str, Any] = {}
+
+    def __call__(
+        self, name: str, grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
+    ) -> None:
+        """`shared` is in bytes. Scalars are converted, and arrays decide the template's types."""
+        signature, types, passed = signatures()[name], dict[str, str](), []
+        for place, ((kind, is_pointer), argument) in enumerate(
+            zip(signature.parameters, arguments, strict=True)
+        ):
+            if not is_pointer:
+                passed.append(DTYPES[kind](argument))
+                continue
+            if not on_device(argument) or not argument.flags.c_contiguous:
+                raise TypeError(f"argument {place} of {name} is not a contiguous device array")
+            given = _TYPE_NAMES.get(argument.dtype, str(argument.dtype))
+            if given not in TEMPLATE_TYPES.get(kind, (kind,)) or types.setdefault(kind, given) != given:
+                raise TypeError(f"argument {place} of {name} holds {given}, which is not its {kind}")
+            passed.append(argument)
+        if not all(grid):  # CuPy would launch one block
+            return
+        instance = signature.instance(name, types)
+        if instance not in self.compiled:
+            module = self.xp.RawModule(code=signature.source, options=OPTIONS, name_expressions=[instance])
+            self.compiled[instance] = module.get_function(instance)
+        self.compiled[instance](tuple(map(int, grid)), (threads,), tuple(passed), shared_mem=int(shared))

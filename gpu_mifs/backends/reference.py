@@ -1,0 +1,146 @@
+"""The NumPy back end: the reference that the others are checked against, and the fallback."""
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, batches_within, owners_of, ranges
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.fitted import Cuts
+from gpu_mifs.binning.statistics import Columns, Extent
+from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.contexts import SKIPPED, Contexts
+from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
+from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
+from gpu_mifs.counting.tables import Tables
+from gpu_mifs.counting.terms import Terms
+
+STEP = 2**18  # values at a time, so that temporaries stay small
+
+
+class NumpyBackend(Backend):
+    name = "numpy"
+    table_bytes = 2**23
+    batch_bytes = 2**22
+
+    def extent(self, columns: Columns) -> Extent:
+        parts = []
+        for batch in batches_within(columns.lengths, STEP):
+            values, lengths = _values(columns.take(batch)), columns.lengths[batch]
+            part = Extent(*np.zeros((2, len(lengths)), np.int64), *np.zeros((2, len(lengths)), values.dtype))
+            if len(filled := np.flatnonzero(lengths)):
+                starts = (np.cumsum(lengths) - lengths)[filled]
+                part.known[filled] = np.add.reduceat(values == values, starts, dtype=np.int32)
+                part.negative[filled] = np.add.reduceat(values < 0, starts, dtype=np.int32)
+                part.lowest[filled] = np.fmin.reduceat(values, starts)
+                part.highest[filled] = np.fmax.reduceat(values, starts)
+            parts.append(part)
+        return Extent(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
+        edges, counts = cuts.comparable(columns.values.dtype), np.diff(cuts.offsets)
+        for batch in batches_within(columns.lengths[which], STEP):
+            features = which[batch]
+            part = columns.take(features)
+            values, count = _values(part), counts[features]
+            codes = (
+                (values != 0)
+                if cuts.presence
+                else _cuts_below(values, part, edges, cuts.offsets[features], count)
+            )
+            if cuts.missing[features].any():
+                codes = np.where(values != values, np.repeat(count + 1, part.lengths), codes)
+            target = Columns(out, out_starts[batch], out_starts[batch] + part.lengths)
+            if (matrix := target.as_matrix()) is not None:
+                matrix[...] = codes.reshape(matrix.shape)
+            else:
+                out[ranges(target.starts, part.lengths)[0]] = codes
+
+    def count(self, block: Block, contexts: Contexts) -> Array:
+        counts = np.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        for table, cells in zip(counts, contexts.cells, strict=True):
+            if isinstance(block.layout, DenseCodes):
+                _count_dense(block, block.layout, cells, table)
+            else:
+                _count_sparse(block, block.layout, cells, table)
+        return counts
+
+    def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
+        counts, starts = _with_level_zero(tables)
+        joint, margin = terms(counts).sum(axis=(1, 2)), terms(counts.sum(axis=2)).sum(axis=1)
+        return np.add.reduceat(joint, starts[:-1], axis=1), np.add.reduceat(margin, starts[:-1], axis=1)
+
+    def norms(self, tables: Tables, order: float, side: str) -> Norms:
+        counts, starts = _with_level_zero(tables)
+        contexts, conditions, classes, levels = counts.shape
+        feature, features = owners_of(starts), len(starts) - 1
+        context, condition, class_, level = np.nonzero(counts)
+        if side == "class":
+            shape, owner = (contexts, conditions, levels), feature
+            group = np.ravel_multi_index((context, condition, level), shape)
+        else:
+            shape, owner = (contexts, conditions * classes, features), np.arange(features)
+            group = np.ravel_multi_index((context, condition * classes + class_, feature[level]), shape)
+        peak, growth = group_norms(np, counts[counts > 0], group, int(np.prod(shape)), order)
+        owners = np.broadcast_to(np.arange(contexts)[:, None, None] * features + owner, shape).ravel()
+        sums = sum_norms(np, peak, growth, owners, contexts * features)
+        return Norms(*(field.reshape(contexts, features) for field in sums))
+
+
+def _values(columns: Columns) -> Array:
+    matrix = columns.as_matrix()
+    return columns.values[ranges(columns.starts, columns.lengths)[0]] if matrix is None else matrix.ravel()
+
+
+def _cuts_below(values: Array, columns: Columns, edges: Array, first: Array, count: Array) -> Array:
+    """For each value, how many of its own feature's `count` cuts, from `first` on, are smaller."""
+    if len(first) == 1:
+        return np.searchsorted(edges[first[0] : first[0] + count[0]], values)
+    if (columns.lengths == columns.lengths[0]).all() and count.max() <= 32:
+        matrix = values.reshape(len(first), -1)
+        codes = np.zeros(matrix.shape, np.uint8)
+        for cut in range(count.max()):
+            codes += (matrix > edges.take(first + cut, mode="clip")[:, None]) & (cut < count)[:, None]
+        return codes.ravel()
+    first, count = np.repeat(first, columns.lengths), np.repeat(count, columns.lengths)
+    codes = np.zeros(len(values), np.int64)
+    for bit in reversed(range(int(count.max(initial=0)).bit_length())):  # a binary search for all at once
+        step = 1 << bit
+        codes += step * (
+            (codes + step <= count) & (edges.take(first + codes + step - 1, mode="clip") < values)
+        )
+    return codes
+
+
+def _count_dense(block: Block, layout: DenseCodes, cells: Array, table: Array) -> None:
+    for batch in batches_within(np.full(len(block), layout.rows), STEP):
+        levels = block.levels[batch]
+        first = np.cumsum(levels) - levels
+        keys = layout.codes[block.columns[batch], : layout.rows] + first[:, None]
+        keys += cells * levels.sum()
+        counts = np.bincount(keys.ravel(), minlength=len(table) * levels.sum()).reshape(len(table), -1)
+        table[:, block.slot_offsets[batch.start] : block.slot_offsets[batch.stop]] = np.delete(
+            counts, first, 1
+        )
+
+
+def _count_sparse(block: Block, layout: SparseCodes, cells: Array, table: Array) -> None:
+    by_row = layout.by_row is not None
+    pointers, indices, data = block.by_row() if by_row else block.by_column()
+    lines = np.flatnonzero(cells != SKIPPED) if by_row else block.columns
+    lengths = np.diff(pointers)[lines]
+    for batch in batches_within(lengths, max(STEP, table.size)):
+        entry, line = ranges(pointers[lines[batch]], lengths[batch])
+        row, column = (lines[batch][line], indices[entry]) if by_row else (indices[entry], lines[batch][line])
+        first = column if block.first_slots is None else block.first_slots[column]
+        code = 1 if data is None else data[entry]
+        keys = cells[row] * np.int64(table.shape[1]) + first + code - 1
+        table += np.bincount(keys[(first >= 0) & (code > 0)], minlength=table.size).reshape(table.shape)
+
+
+def _with_level_zero(tables: Tables) -> tuple[Array, Array]:
+    """The counts with every level written out and hidden ones emptied, and where each feature's start."""
+    offsets, ends = tables.slots.offsets, tables.slots.ends
+    starts = offsets + np.arange(len(offsets))
+    counts = np.insert(tables.counts, offsets[:-1], 0, axis=3)
+    counts[..., starts[:-1]] = tables.totals[..., None] - np.add.reduceat(counts, starts[:-1], axis=3)
+    counts[..., starts[1:][ends < offsets[1:]] - 1] = 0
+    return counts, starts

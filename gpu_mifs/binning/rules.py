@@ -1,0 +1,208 @@
+"""The binning rules for numbers: from order statistics to cuts. docs/bins.md states them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, offsets_of, owners_of, ragged_sums, ranges
+from gpu_mifs.binning.fitted import Cuts, Rule
+from gpu_mifs.binning.spec import Spec
+from gpu_mifs.binning.statistics import Ranked, Runs, Statistics
+from gpu_mifs.errors import OptionError
+from gpu_mifs.limits import MAX_CUTS
+
+DOMINANT_TENTHS = 9  # a value that fills this much of a column makes it look like a rare word
+RECUT_ROWS = 100  # rows beside the spikes that are worth cutting afresh
+ROWS_PER_RECUT_BIN = 50
+
+
+class _Part(NamedTuple):
+    """The cuts of those features of a batch that took one rule."""
+
+    features: Array
+    cuts: Array
+    lengths: Array
+    rule: Any
+    bins: Any = 0
+
+
+def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
+    known, _, lowest, highest = statistics.extent
+    everything, usable = np.arange(len(known)), np.flatnonzero(known)
+    if spec.rule == "presence":
+        parts = [_Part(everything, np.zeros(len(known), lowest.dtype), np.ones_like(known), Rule.PRESENCE)]
+    elif spec.rule in ("categorical", "distinct"):
+        parts = [_between_values(statistics.distinct(None), everything, Rule[spec.rule.upper()])]
+    elif spec.rule == "auto":
+        parts = _auto(statistics, spec.bins)
+    elif spec.rule == "quantile":
+        parts = [_quantile(statistics, usable, spec.bins)]
+    else:
+        parts = [_width(statistics, usable, spec.bins)]
+
+    lengths, bins = np.zeros_like(known), np.zeros_like(known)
+    rules = np.full(len(known), Rule.DISTINCT, np.uint8)
+    for part in parts:
+        lengths[part.features], rules[part.features], bins[part.features] = part.lengths, part.rule, part.bins
+    offsets = offsets_of(lengths)
+    values = np.empty(offsets[-1], _wide(parts[0].cuts.dtype))
+    for part in parts:
+        whole = len(part.cuts) == len(values)
+        values[slice(None) if whole else ranges(offsets[part.features], part.lengths)[0]] = part.cuts
+    return Cuts(values, offsets, rules, bins, highest, rows - known, spec.rule == "presence")
+
+
+def _wide(dtype: np.dtype[Any]) -> Any:
+    return np.float64 if dtype.kind == "f" else np.uint64 if dtype == np.uint64 else np.int64
+
+
+def _between_values(runs: Runs, features: Array, rule: Rule) -> _Part:
+    """A bin for each distinct value: a cut on every one but the largest. `runs` holds only `features`."""
+    is_cut = np.ones(len(runs.values), bool)
+    is_cut[runs.offsets[1:][runs.lengths > 0] - 1] = False
+    return _Part(features, runs.values[is_cut], np.maximum(runs.lengths[features] - 1, 0), rule)
+
+
+def _quantile_ranks(rows: Array, bins: Array | int) -> Array:
+    """0-based ranks of the cuts. Those past a feature's own number of bins fall on its largest value."""
+    bins = np.minimum(bins, rows)[:, None]
+    steps = np.arange(1, max(int(bins.max(initial=0)), 2))
+    return -(-np.minimum(steps, bins) * rows[:, None] // bins) - 1
+
+
+def _ragged_cuts(candidates: Array, valid: Array) -> tuple[Array, Array]:
+    """Each row's valid candidates, sorted and without repeats."""
+    filler = np.inf if candidates.dtype.kind == "f" else np.iinfo(candidates.dtype).max
+    cuts = np.sort(np.where(valid, candidates, filler), axis=1)
+    kept = cuts < filler
+    kept[:, 1:] &= cuts[:, 1:] != cuts[:, :-1]
+    return cuts[kept], kept.sum(axis=1)
+
+
+def _splits(found: Ranked, rows: Array) -> Array:
+    """A cut on the largest value would only add an empty bin."""
+    return found.below + found.equal < rows[:, None]
+
+
+def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
+    rows = statistics.extent.known[features]
+    found = statistics.at(features, _quantile_ranks(rows, bins))
+    return _Part(features, *_ragged_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
+
+
+def _auto(statistics: Statistics, bins: int) -> list[_Part]:
+    known = statistics.extent.known
+    runs = statistics.distinct(bins)
+    keeps_each = (runs.lengths > 0) | (known == 0)
+    if len(weighted := _rare_word_weights(runs, known)):
+        keeps_each[weighted] = False
+        runs = runs.where(np.repeat(keeps_each, runs.lengths))
+    parts = [_between_values(runs, np.flatnonzero(keeps_each), Rule.DISTINCT)]
+    if len(others := np.flatnonzero(~keeps_each)):
+        parts.append(_quantile_with_spikes(statistics, others, bins))
+    return parts
+
+
+def _rare_word_weights(runs: Runs, known: Array) -> Array:
+    """Features where one value dominates and most other rows are alone in their value."""
+    lengths = runs.lengths
+    alone = ragged_sums(runs.counts == 1, runs.offsets)
+    # Two values are presence already.
+    features = np.flatnonzero((lengths > 2) & (alone > 0))
+    if not len(features):
+        return features
+    suspects, known = runs.take(features), known[features]
+    commonest = np.maximum.reduceat(suspects.counts, suspects.offsets[:-1])
+    return features[(10 * commonest >= DOMINANT_TENTHS * known) & (2 * alone[features] > known - commonest)]
+
+
+def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) -> _Part:
+    """Quantiles, where a value on which two or more cuts fall (a spike) gets a bin of its own."""
+    rows = statistics.extent.known[features]
+    ranks = _quantile_ranks(rows, bins)
+    found = statistics.at(features, ranks)
+    real = np.arange(1, ranks.shape[1] + 1) < np.minimum(bins, rows)[:, None]
+    repeats = np.zeros_like(real)
+    repeats[:, 1:] = real[:, 1:] & (found.below[:, 1:] == found.below[:, :-1])
+    spikes = repeats.copy()
+    spikes[:, 1:] &= ~repeats[:, :-1]  # each spike is marked once
+    values, valid = found.values.astype(_wide(found.values.dtype)), _splits(found, rows)
+    has_spike = spikes.any(axis=1)
+    if not has_spike.any():
+        return _Part(features, *_ragged_cuts(values, valid), Rule.QUANTILE, bins)
+
+    with np.errstate(over="ignore"):
+        just_below = np.nextafter(values, -np.inf) if values.dtype.kind == "f" else values - 1
+    fresh_values, fresh_valid = np.zeros_like(values), np.zeros_like(valid)
+    others = rows - (found.equal * spikes).sum(axis=1)
+    if len(recut := np.flatnonzero(has_spike & (others >= RECUT_ROWS))):
+        ranks = _quantile_ranks(others[recut], np.minimum(bins, others[recut] // ROWS_PER_RECUT_BIN))
+        for cut in np.flatnonzero(spikes[recut].any(axis=0)):
+            # From a rank among the other rows to one among all rows: step over each spike, lowest first.
+            passed = spikes[recut, cut, None] & (ranks >= found.below[recut, cut, None])
+            ranks += passed * found.equal[recut, cut, None]
+        fresh = statistics.at(features[recut], ranks)
+        fresh_values[recut, : ranks.shape[1]] = fresh.values
+        fresh_valid[recut, : ranks.shape[1]] = _splits(fresh, rows[recut]) & (
+            np.arange(1, ranks.shape[1] + 1) < (others[recut] // ROWS_PER_RECUT_BIN)[:, None]
+        )
+        valid[recut] &= spikes[recut]
+    cuts, lengths = _ragged_cuts(
+        np.hstack([values, just_below, fresh_values]),
+        np.hstack([valid, spikes & (found.below > 0), fresh_valid]),
+    )
+    return _Part(features, cuts, lengths, np.where(has_spike, Rule.SPIKES, Rule.QUANTILE), bins)
+
+
+def _finite_range(statistics: Statistics, features: Array) -> tuple[Array, Array, Array, Array]:
+    """The first rank and the number of the finite values, and their lowest and highest (0 if none)."""
+    known, _, lowest, highest = (field[features] for field in statistics.extent)
+    first, lowest, highest = np.zeros_like(known), lowest.astype(float), highest.astype(float)
+    if len(open_ := np.flatnonzero(np.isinf(lowest) | np.isinf(highest))):
+        last = known[open_] - 1
+        ends = statistics.at(features[open_], np.stack([first[open_], last], axis=1))
+        infinite = ends.equal * (ends.values == [-np.inf, np.inf])
+        first[open_] = infinite[:, 0]
+        known[open_] -= infinite.sum(axis=1)
+        inner = np.sort(np.stack([infinite[:, 0], last - infinite[:, 1]], axis=1).clip(0, last[:, None]))
+        values = statistics.at(features[open_], inner).values
+        lowest[open_], highest[open_] = np.where(known[open_, None] > 0, values, 0).T
+    return first, known, lowest, highest
+
+
+def _automatic_width_bins(
+    statistics: Statistics, features: Array, first: Array, rows: Array, span: Array
+) -> Array:
+    """The larger of the Freedman-Diaconis and Sturges counts, from 2 to the number of rows."""
+    places = np.maximum(rows - 1, 0)[:, None] * np.array([0.25, 0.75])
+    ranks = first[:, None] + np.stack([np.floor(places), np.ceil(places)], axis=2).reshape(-1, 4).astype(int)
+    ranks = np.minimum(ranks, statistics.extent.known[features, None] - 1)
+    order = np.argsort(ranks, axis=1, kind="stable")
+    values = np.empty(ranks.shape)
+    np.put_along_axis(values, order, statistics.at(features, np.sort(ranks, axis=1)).values, axis=1)
+    lower, upper, weight = values[:, ::2], values[:, 1::2], places % 1
+    quartiles = np.where(lower == upper, lower, (1 - weight) * lower + weight * upper)
+    spread = quartiles[:, 1] - quartiles[:, 0]
+    freedman_diaconis = np.ceil(span / (2 * spread / rows ** (1 / 3)))
+    bins = np.maximum(2, np.minimum(rows, np.fmax(freedman_diaconis, np.ceil(np.log2(rows) + 1))))
+    return np.where(spread > 0, bins, 2).astype(np.int64)
+
+
+@np.errstate(over="ignore", divide="ignore", invalid="ignore")
+def _width(statistics: Statistics, features: Array, count: int) -> _Part:
+    first, rows, lowest, highest = _finite_range(statistics, features)
+    span = highest - lowest
+    bins = (
+        np.full(len(rows), count) if count else _automatic_width_bins(statistics, features, first, rows, span)
+    )
+    if bins.sum() > MAX_CUTS:
+        raise OptionError(f"equal-width bins would take over {MAX_CUTS:,} cuts; ask for fewer with 'width:K'")
+    offsets = offsets_of(bins - 1)
+    owner = owners_of(offsets)
+    step = np.arange(1, len(owner) + 1) - offsets[owner]
+    cuts = lowest[owner] + step * (span / bins)[owner]
+    if np.isinf(span).any():  # the range of two finite values can overflow
+        share = step / bins[owner]
+        cuts = np.where(np.isinf(span[owner]), lowest[owner] * (1 - share) + highest[owner] * share, cuts)
+    kept = (step == 1) | (cuts != np.roll(cuts, 1))
+    return _Part(features, cuts[kept], ragged_sums(kept, offsets), Rule.WIDTH, bins)

@@ -1,0 +1,178 @@
+"""What the binning rules may ask about the values of a batch of features."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ragged_sums, ranges, to_host
+
+
+class Columns(NamedTuple):
+    """Feature i has values[starts[i]:stops[i]]. Only `values` lives on the back end. NaN is missing."""
+
+    values: Array
+    starts: Array
+    stops: Array
+
+    @classmethod
+    def of_matrix(cls, matrix: Array, rows: int | None = None) -> "Columns":
+        """From a C-contiguous array of features by rows, which may be padded past `rows`."""
+        starts = np.arange(len(matrix)) * matrix.shape[1]
+        return cls(matrix.reshape(-1), starts, starts + (matrix.shape[1] if rows is None else rows))
+
+    @property
+    def lengths(self) -> Array:
+        return self.stops - self.starts
+
+    def take(self, features: Array) -> "Columns":
+        return Columns(self.values, self.starts[features], self.stops[features])
+
+    def as_matrix(self) -> Array | None:
+        """A view as features by rows, if they are equally long and lie end to end."""
+        lengths = self.lengths
+        if (lengths != lengths[0]).any() or (self.starts[1:] != self.stops[:-1]).any():
+            return None
+        return self.values[int(self.starts[0]) : int(self.stops[-1])].reshape(len(lengths), int(lengths[0]))
+
+
+class Extent(NamedTuple):
+    known: Array  # values that are not missing
+    negative: Array
+    lowest: Array  # meaningless where nothing is known
+    highest: Array
+
+
+class Ranked(NamedTuple):
+    """The values at some ranks, with how many values are smaller than each and how many equal it."""
+
+    values: Array
+    below: Array
+    equal: Array
+
+
+class Statistics(Protocol):
+    """Exact order statistics of the known values, as host arrays."""
+
+    @property
+    def extent(self) -> Extent: ...
+
+    def distinct(self, limit: int | None) -> "Runs":
+        """Each feature's distinct values; none for a feature that has more than `limit`."""
+
+    def at(self, features: Array, ranks: Array) -> Ranked:
+        """Order statistics at 0-based `ranks`: one ascending row for each of `features`."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Ragged: each feature's distinct values, ascending, and the rows that hold each."""
+
+    values: Array
+    counts: Array
+    offsets: Array
+
+    @classmethod
+    def by_sorting(cls, xp: ArrayModule, columns: Columns) -> "Runs":
+        offsets = offsets_of(columns.lengths)
+        if (matrix := columns.as_matrix()) is not None:
+            # NumPy has a fast sort for bytes only among its stable ones.
+            bytes_ = xp is np and matrix.itemsize == 1
+            values = (np.sort(matrix, kind="stable") if bytes_ else xp.sort(matrix)).reshape(-1)
+        else:
+            positions, owners = ranges(xp.asarray(columns.starts), xp.asarray(columns.lengths), xp)
+            values = columns.values[positions]
+            order = xp.argsort(values)
+            values = values[order[_stable_order(xp, owners[order])]]
+        begins = xp.ones(len(values) + 1, bool)
+        begins[1:-1] = values[1:] != values[:-1]
+        begins[xp.asarray(offsets)] = True
+        edges = xp.flatnonzero(begins)
+        distinct, edges = to_host(values[edges[:-1]]), to_host(edges)
+        runs = cls(distinct, np.diff(edges), np.searchsorted(edges, offsets))
+        return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.offsets)
+
+    def where(self, kept: Array) -> "Runs":
+        if kept.all():
+            return self
+        return Runs(self.values[kept], self.counts[kept], offsets_of(kept)[self.offsets])
+
+    def take(self, features: Array) -> "Runs":
+        lengths = self.lengths[features]
+        positions, _ = ranges(self.offsets[features], lengths)
+        return Runs(self.values[positions], self.counts[positions], offsets_of(lengths))
+
+    @cached_property
+    def _before(self) -> Array:
+        return offsets_of(self.counts)
+
+    @cached_property
+    def extent(self) -> Extent:
+        values = np.append(self.values, np.zeros(1, self.values.dtype))  # for features with no value
+        negative = ragged_sums(self.counts * (self.values < 0), self.offsets)
+        known = np.diff(self._before[self.offsets])
+        return Extent(known, negative, values[self.offsets[:-1]], values[self.offsets[1:] - 1])
+
+    def distinct(self, limit: int | None) -> "Runs":
+        return self if limit is None else self.where(np.repeat(self.lengths <= limit, self.lengths))
+
+    def at(self, features: Array, ranks: Array) -> Ranked:
+        first = self._before[self.offsets[features]][:, None]
+        run = np.searchsorted(self._before, first + ranks, side="right") - 1
+        return Ranked(self.values[run], self._before[run] - first, self.counts[run])
+
+
+def _stable_order(xp: ArrayModule, keys: Array) -> Array:
+    """A stable argsort of small integers, by the much faster plain sort."""
+    return xp.sort(keys << 32 | xp.arange(len(keys))) & (2**32 - 1)
+
+
+@dataclass(frozen=True)
+class WithZeros:
+    """The statistics of sparse features, from those of their non-zero values."""
+
+    stored: Statistics
+    zeros: Array
+
+    @cached_property
+    def extent(self) -> Extent:
+        known, negative, lowest, highest = self.stored.extent
+        has_zero = self.zeros > 0
+        lowest = np.where(has_zero & (negative == 0), 0, lowest)
+        highest = np.where(has_zero & (negative == known), 0, highest)
+        return Extent(known + self.zeros, negative, lowest, highest)
+
+    def distinct(self, limit: int | None) -> Runs:
+        runs = self.stored.distinct(limit)
+        listed = (runs.lengths > 0) | (self.stored.extent.known == 0)
+        gains = listed & (self.zeros > 0)
+        places = (runs.offsets[:-1] + ragged_sums(runs.values < 0, runs.offsets))[gains]
+        values, counts = np.insert(runs.values, places, 0), np.insert(runs.counts, places, self.zeros[gains])
+        return Runs(values, counts, offsets_of(runs.lengths + gains)).distinct(limit)
+
+    def at(self, features: Array, ranks: Array) -> Ranked:
+        extent = self.stored.extent
+        negative, zeros = extent.negative[features, None], self.zeros[features, None]
+        result = Ranked(
+            np.zeros(ranks.shape, extent.lowest.dtype),
+            np.repeat(negative, ranks.shape[1], axis=1),
+            np.repeat(zeros, ranks.shape[1], axis=1),
+        )
+        # Every rank of a rare word falls on zero, and then its values need not be read.
+        read = np.flatnonzero((ranks[:, :1] < negative) | (ranks[:, -1:] >= negative + zeros))
+        if len(read):
+            ranks, negative, zeros = ranks[read], negative[read], zeros[read]
+            low, high = ranks < negative, ranks >= negative + zeros
+            stored_ranks = np.where(low, ranks, np.maximum(ranks - zeros, negative))
+            found = self.stored.at(
+                features[read], np.minimum(stored_ranks, extent.known[features[read], None] - 1)
+            )
+            found = found._replace(below=found.below + zeros * high)
+            for whole, part in zip(result, found, strict=True):
+                whole[read] = np.where(low | high, part, whole[read])
+        return result

@@ -1,0 +1,43 @@
+"""The command `gpu-mifs`."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gpu_mifs.cli.arguments import parser
+from gpu_mifs.errors import MifsError
+
+REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_MODULES = {"score": "commands", "select": "commands", "apply": "commands", "info": "info", "demo": "demo"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = vars(parser().parse_args(argv))
+        command = arguments.pop("command")
+        if arguments.pop("verbose", False):
+            logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
+            logging.getLogger("gpu_mifs").setLevel(logging.INFO)
+        if hasattr(sys.stdout, "reconfigure"):  # a pipe carries UTF-8 whatever the locale
+            sys.stdout.reconfigure(
+                errors="backslashreplace", encoding=None if sys.stdout.isatty() else "utf-8"
+            )
+        getattr(import_module(f"gpu_mifs.cli.{_MODULES[command]}"), command)(**arguments)
+        sys.stdout.flush()
+    except MifsError as error:
+        return _refuse(str(error))
+    except MemoryError as error:
+        return _refuse(f"out of memory ({error or 'no size given'}); set --memory-limit to work in blocks")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0
+
+
+def _refuse(message: str) -> int:
+    print("gpu-mifs:", " ".join(message.splitlines()), file=sys.stderr)
+    return REFUSED

@@ -1,0 +1,97 @@
+"""`score`, `select` and `apply`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from gpu_mifs import api
+from gpu_mifs.cli import output
+from gpu_mifs.errors import OptionError
+from gpu_mifs.inputs.files import shard_paths
+from gpu_mifs.results.scores import Scores, keep_rule
+from gpu_mifs.results.selection import Selection
+
+FDR_PERMUTATIONS = 200  # for --fdr without --permutations
+
+
+def score(
+    data: list[str], target: str | None = None, outputs: Sequence[str] = (), plot: str | None = None,
+    k: Any = None, threshold: float | None = None, fdr: float | None = None,
+    per_class: bool = False, separate: bool = False, **options: Any,
+) -> None:  # fmt: skip
+    rule, paths = keep_rule(k, threshold, fdr), _checked_paths(data, outputs, plot, options)
+    if (per_class or separate) and (fdr is not None or "permutations" in options):
+        raise OptionError("--fdr and --permutations do not go with --per-class or --separate; leave one out")
+    if per_class and (separate or plot):
+        raise OptionError("--per-class does not go with --separate or --plot; leave one out")
+    if per_class:
+        by_class = api.score_classes(paths, target, **options)
+        tables = {
+            label: (scores.keep(**rule) if rule else scores).table for label, scores in by_class.items()
+        }
+        output.emit_classes(tables, outputs, every_row=bool(rule))
+        return
+    if separate:
+        scores = api.score_tables(paths, target, **options)
+    else:
+        defaults = {} if fdr is None else {"permutations": FDR_PERMUTATIONS}
+        scores = api.score_for_display(paths, target, **defaults | options)
+    _finish(scores.keep(**rule) if rule else scores, scores, outputs, plot)
+
+
+def select(
+    data: list[str],
+    target: str | None = None,
+    outputs: Sequence[str] = (),
+    plot: str | None = None,
+    **options: Any,
+) -> None:
+    selection = api.select(_checked_paths(data, outputs, plot, options), target, **options)
+    _finish(selection, selection, outputs, plot)
+
+
+def apply(
+    selection: str, data: str, codes: bool = False, outputs: Sequence[str] = (), **reading: Any
+) -> None:
+    from gpu_mifs.results.saved import load
+
+    output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *shard_paths(data)])
+    loaded = load(selection)
+    kept = loaded.transform(data, codes=codes, **reading)
+    for path in outputs or [None]:
+        if path is not None and output.suffix_of(path) == ".npz":
+            output.write_matrix(kept, path)
+        else:
+            table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, loaded.names)
+            output.emit(f"{len(table):,} rows, {len(loaded):,} features", table, path)
+
+
+def _checked_paths(
+    data: list[str], outputs: Sequence[str], plot: str | None, options: dict[str, Any]
+) -> list[Path]:
+    """Refuses a bad output before the work, and readies `options` for the Python call."""
+    paths = [path for source in data for path in shard_paths(source)]
+    labels = [Path(options["labels"])] if "labels" in options else []
+    output.check_outputs(outputs, output.TABLE_SUFFIXES, paths + labels)
+    if plot is not None:
+        from gpu_mifs.results.plots import require_matplotlib
+
+        output.check_outputs([plot], output.PLOT_SUFFIXES, paths)
+        require_matplotlib()
+    if "column_bins" in options:
+        options["column_bins"] = dict(options["column_bins"])
+    return paths
+
+
+def _finish(
+    result: Scores | Selection, drawn: Scores | Selection, outputs: Sequence[str], plot: str | None
+) -> None:
+    for path in outputs or [None]:
+        if path is not None and output.suffix_of(path) == ".json":
+            (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
+        else:
+            output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
+    if plot is not None:
+        output.write_plot(drawn, plot)

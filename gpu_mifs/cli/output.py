@@ -1,0 +1,150 @@
+"""Prints a table, or writes it to a file."""
+
+import json
+import math
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_mifs.arrays import is_sparse
+from gpu_mifs.arrow import text_to_arrow, to_arrow
+from gpu_mifs.atomic import replacing
+from gpu_mifs.errors import OptionError
+from gpu_mifs.results.display import as_text, shortened
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+TERMINAL_ROWS, TERMINAL_ROWS_PER_CLASS = 20, 5
+MOST_DENSE_CELLS = 2**29  # of a sparse matrix that is written as a table
+
+
+def suffix_of(path: str) -> str:
+    return Path(path).suffix.lower()
+
+
+def check_outputs(paths: Sequence[str], suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
+    for path in paths:
+        target = Path(path).expanduser().resolve()
+        if suffix_of(path) not in suffixes:
+            raise OptionError(f"cannot tell the format of {path}; end its name with {', '.join(suffixes)}")
+        if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+            raise OptionError(f"cannot write {path}: its folder is missing or read-only; name another")
+        if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
+            raise OptionError(f"{path} is also an input, which would be lost; name another output")
+
+
+def emit(title: str, table: pa.Table, path: str | None, *, every_row: bool = False) -> None:
+    """With no path: a readable table on a terminal, and CSV in a pipe."""
+    if path is not None:
+        with replacing(path) as file:
+            _WRITERS[suffix_of(path)](table, file)
+    elif sys.stdout.isatty():
+        print(as_text(title, table, len(table) if every_row else TERMINAL_ROWS))
+    else:
+        sys.stdout.flush()
+        _write_csv(table, sys.stdout.buffer)
+
+
+def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_row: bool) -> None:
+    if not paths and sys.stdout.isatty():
+        for label, table in tables.items():
+            title = f"{shortened(str(label))} against the rest"
+            print(as_text(title, table, len(table) if every_row else TERMINAL_ROWS_PER_CLASS), end="\n\n")
+        return
+    joined = pa.concat_tables(
+        table.add_column(0, "class", pa.repeat(label, len(table))) for label, table in tables.items()
+    )
+    for path in paths or [None]:
+        emit("", joined, path)
+
+
+def matrix_table(matrix: Any, names: list[str]) -> pa.Table:
+    if is_sparse(matrix):
+        if math.prod(matrix.shape) > MOST_DENSE_CELLS:
+            raise OptionError(
+                f"{matrix.shape[0]:,} rows by {len(names):,} sparse features are too many for a table; write .npz"
+            )
+        matrix = matrix.toarray(order="F")
+    return pa.Table.from_arrays([to_arrow(column) for column in matrix.T], names)
+
+
+def write_matrix(matrix: Any, path: str) -> None:
+    from scipy import sparse
+
+    if isinstance(matrix, pa.Table):
+        raise OptionError(f"the data is a table, which {path} cannot hold; write .csv or .parquet")
+    with replacing(path) as file:
+        sparse.save_npz(file, matrix) if is_sparse(matrix) else np.savez(file, X=matrix)
+
+
+def write_plot(result: Any, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 6), layout="constrained")  # not pyplot, which would look for a screen
+    result.plot(ax=figure.subplots())
+    with replacing(path) as file:
+        figure.savefig(file, format=suffix_of(path)[1:], dpi=150)
+
+
+def _write_csv(table: pa.Table, file: BinaryIO, delimiter: str = ",") -> None:
+    import pyarrow.csv
+
+    names = _as_spreadsheet_text(text_to_arrow(table.column_names)).to_pylist()
+    table = pa.Table.from_arrays([_csv_column(column) for column in table.columns], names)
+    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(delimiter=delimiter))
+
+
+def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    import pyarrow.compute as pc
+
+    if pa.types.is_list(column.type):  # the cuts
+        return pc.binary_join(column.cast(pa.list_(pa.string())), text_to_arrow([" "])[0])
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    is_text = str(column.type) in ("string", "large_string", "string_view")
+    return _as_spreadsheet_text(column.cast(pa.large_string())) if is_text else column
+
+
+def _as_spreadsheet_text(texts: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    import pyarrow.compute as pc
+
+    return pc.replace_substring_regex(texts, r"^[=+\-@\t\r]", r"'\0")
+
+
+def _write_parquet(table: pa.Table, file: BinaryIO) -> None:
+    import pyarrow.parquet
+
+    pyarrow.parquet.write_table(table, file)
+
+
+def _write_json(table: pa.Table, file: BinaryIO) -> None:
+    def finite(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(finite, value))
+        return (
+            value
+            if not isinstance(value, float) or math.isfinite(value)
+            else None
+            if math.isnan(value)
+            else str(value)
+        )
+
+    rows = (
+        json.dumps({name: finite(value) for name, value in row.items()}, default=str)
+        for row in table.to_pylist()
+    )
+    file.write(("[\n" + ",\n".join(rows) + "\n]\n").encode())
+
+
+_WRITERS: dict[str, Any] = {
+    ".csv": _write_csv,
+    ".tsv": lambda table, file: _write_csv(table, file, "\t"),
+    ".parquet": _write_parquet,
+    ".json": _write_json,
+}

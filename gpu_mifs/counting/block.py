@@ -1,0 +1,203 @@
+"""Features that share one layout, and the plan by which their tables are counted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, batches_within, offsets_of, ranges, to_host
+from gpu_mifs.counting.cell_list import CellList
+from gpu_mifs.counting.contexts import SKIPPED, Contexts
+from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, Layout, SparseCodes
+from gpu_mifs.counting.tables import Slots, Tables
+
+if TYPE_CHECKING:
+    from gpu_mifs.backends.base import Backend
+
+Counts = Tables | CellList
+
+# Sorting a code costs about as much as clearing and reducing this many cells of a full table.
+CELLS_PER_SORTED_CODE = 32
+ALWAYS_FULL_CELLS = 4096
+SORTED_BYTES_PER_CODE = 128  # the temporaries of a sort-based count
+
+
+@dataclass(eq=False)
+class Block:
+    backend: "Backend"
+    layout: Layout
+    columns: Array  # each feature's place in the layout
+    features: Array  # and its index in the data
+    levels: Array
+    hidden_rows: Array  # rows of the last level, where that is left out of the table; otherwise 0
+    _plan: tuple[int, list["Block"], "Block | None"] | None = field(default=None, init=False, repr=False)
+    _parent: tuple[Contexts, Array] | None = field(default=None, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def take(self, places: Array | slice) -> "Block":
+        fields = ("columns", "features", "levels", "hidden_rows")
+        return replace(self, **{name: getattr(self, name)[places] for name in fields})
+
+    @cached_property
+    def slot_offsets(self) -> Array:
+        return offsets_of(self.levels - 1)
+
+    @cached_property
+    def slots(self) -> Slots:
+        xp, offsets, hides = self.backend.xp, self.slot_offsets, self.hidden_rows > 0
+        return Slots(
+            xp.asarray(offsets), xp.asarray(offsets[1:] - hides), int(offsets[-1]), bool(hides.any())
+        )
+
+    @cached_property
+    def most_levels(self) -> int:
+        return int(self.levels.max())
+
+    @cached_property
+    def backend_columns(self) -> Array:
+        return self.backend.xp.asarray(self.columns)
+
+    @cached_property
+    def backend_index(self) -> Array | slice:
+        """Indexes these features in an array on the back end; as a slice if they are consecutive."""
+        first = int(self.features[0])
+        if np.array_equal(self.features, np.arange(first, first + len(self))):
+            return slice(first, first + len(self))
+        return self.backend.xp.asarray(self.features)
+
+    @cached_property
+    def first_slots(self) -> Array | None:
+        """The first slot of each column of a sparse layout, or -1; None if column j has just slot j."""
+        assert isinstance(self.layout, SparseCodes)
+        if len(self) == self.layout.columns == self.slots.count and self.most_levels == 2:
+            return None
+        first = np.full(self.layout.columns, -1, np.int32)
+        first[self.columns] = self.slot_offsets[:-1]
+        return self.backend.xp.asarray(first)
+
+    def by_column(self) -> Compressed:
+        layout = self.layout
+        assert isinstance(layout, SparseCodes)
+        if layout.by_column is None:
+            assert layout.by_row is not None
+            layout.by_column = self.backend.transpose(layout.by_row, layout.columns)
+        return layout.by_column
+
+    def by_row(self) -> Compressed:
+        layout = self.layout
+        assert isinstance(layout, SparseCodes)
+        if layout.by_row is None:
+            layout.by_row = self.backend.transpose(self.by_column(), layout.rows)
+        return layout.by_row
+
+    def for_many_passes(self, classes: Contexts | None) -> list["Block"]:
+        """In the layouts that repay their making over a greedy run, which may count against `classes`."""
+        layout, few = self.layout, self.levels <= self.backend.most_plane_levels
+        if not isinstance(layout, DenseCodes) or layout.codes.dtype != np.uint8 or not few.any():
+            return [self]
+        chosen = self.take(few)
+        planes, order = self.backend.make_planes(chosen, layout, classes)
+        first_plane = np.zeros(len(layout.codes), np.int64)
+        first_plane[chosen.columns] = chosen.slot_offsets[:-1]
+        chosen.layout = BitPlanes(layout.codes, layout.rows, planes, first_plane, order)
+        return [chosen] if few.all() else [chosen, self.take(~few)]
+
+    def codes(self, place: int) -> Array:
+        """One feature's code in every row."""
+        column = int(self.columns[place])
+        if isinstance(self.layout, DenseCodes):
+            return self.layout.codes[column, : self.layout.rows]
+        pointers, rows, data = self.by_column()
+        start, stop = to_host(pointers[column : column + 2]).tolist()
+        codes = self.backend.xp.zeros(self.layout.rows, np.uint8 if data is None else data.dtype)
+        codes[rows[start:stop]] = 1 if data is None else data[start:stop]
+        return codes
+
+    def count(self, contexts: Contexts) -> Iterator[tuple["Block", slice, Counts]]:
+        """The tables of all features, a bounded batch at a time, with its features and its contexts."""
+        full, listed = self._planned(contexts)
+        for batch in full:
+            yield batch, slice(None), batch._full_tables(contexts)
+        if listed is None:
+            return
+        for batch in listed._sorted_batches(min(contexts.size, contexts.rows)):
+            slot, row = batch._entries()
+            for index in range(len(contexts)):
+                one = replace(contexts, cells=contexts.cells[index : index + 1])
+                yield batch, slice(index, index + 1), CellList.counted(slot, row, one, batch.slots)
+
+    def _planned(self, contexts: Contexts) -> tuple[list["Block"], "Block | None"]:
+        """Batches to count into full tables, and the features to count by sorting."""
+        # Rounding up lets the steps of a greedy run share one plan.
+        cells = 1 << (contexts.size * len(contexts) - 1).bit_length()
+        if self._plan is None or self._plan[0] != cells:
+            self._plan = (cells, *self._split(contexts.size, cells))
+        return self._plan[1] or ([] if self._plan[2] is not None else [self]), self._plan[2]
+
+    def _split(self, size: int, cells: int) -> tuple[list["Block"], "Block | None"]:
+        """As `_planned`, but neither where all fit one batch: a block that held itself would be freed late."""
+        budget = self.backend.table_bytes // 4
+        if isinstance(self.layout, DenseCodes):
+            most = min(
+                budget // cells, (CELLS_PER_SORTED_CODE * self.layout.rows + ALWAYS_FULL_CELLS) // size
+            )
+        else:
+            allowed = CELLS_PER_SORTED_CODE * self.layout.entries * len(self) // self.layout.columns
+            most = budget // cells if self.slots.count * size <= allowed + budget else 0
+        if self.most_levels <= most and (self.slots.count + len(self)) * cells <= 2 * budget:
+            return [], None
+        wide = self.levels > most
+        narrow = self.take(~wide)
+        full = [narrow.take(batch) for batch in batches_within(narrow.levels * cells, 2 * budget)]
+        return full, self.take(wide) if wide.any() else None
+
+    def _full_tables(self, contexts: Contexts) -> Tables:
+        if isinstance(self.layout, SparseCodes) and contexts.parent is not None and len(contexts) == 1:
+            counts = self._count_by_subtraction(contexts, contexts.parent)
+        else:
+            counts = self.backend.count(self, contexts)
+        return Tables(self.backend, counts.reshape(*contexts.totals.shape, -1), contexts.totals, self.slots)
+
+    def _count_by_subtraction(self, contexts: Contexts, parent: Contexts) -> Array:
+        """Skips the rows of the commonest condition, whose table is what the others leave of the parent's."""
+        xp = self.backend.xp
+        self.by_row()
+        if self._parent is None or self._parent[0] is not parent:
+            self._parent = (parent, self.backend.count(self, parent)[0])
+        conditions = contexts.size // parent.size
+        common = int(contexts.totals.reshape(conditions, -1).sum(axis=1).argmax())
+        skipped = (contexts.cells >= common * parent.size) & (contexts.cells < (common + 1) * parent.size)
+        cells = xp.where(skipped, np.int32(SKIPPED), contexts.cells)
+        counts = self.backend.count(self, replace(contexts, cells=cells))
+        counts = counts.reshape(conditions, parent.size, self.slots.count)
+        others = counts[1 - common] if conditions == 2 else counts.sum(axis=0, dtype=np.int32)
+        xp.subtract(self._parent[1], others, out=counts[common])
+        return counts
+
+    def _sorted_batches(self, cells: int) -> list["Block"]:
+        if isinstance(self.layout, DenseCodes):
+            codes = np.full(len(self), self.layout.rows)
+        else:
+            codes = np.diff(to_host(self.by_column().pointers))[self.columns]
+        budget = 4 * self.backend.table_bytes // SORTED_BYTES_PER_CODE
+        # A class-side norm writes level 0 out, which takes up to a place for each cell.
+        return [self.take(batch) for batch in batches_within(codes + cells // 4, budget)]
+
+    def _entries(self) -> tuple[Array, Array]:
+        """The slot and the row of every code above 0."""
+        xp, columns = self.backend.xp, self.backend_columns
+        if isinstance(self.layout, DenseCodes):
+            codes = self.layout.codes[columns, : self.layout.rows]
+            feature, row = xp.nonzero(codes)
+            return self.slots.offsets[feature] + codes[feature, row] - 1, row
+        pointers, rows, data = self.by_column()
+        entry, feature = ranges(pointers[columns], xp.diff(pointers)[columns], xp)
+        if data is None:
+            return self.slots.offsets[feature], rows[entry]
+        above = data[entry] > 0
+        entry, feature = entry[above], feature[above]
+        return self.slots.offsets[feature] + data[entry] - 1, rows[entry]

@@ -1,0 +1,84 @@
+"""Full tables of counts for a batch of features."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, offsets_of
+from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.terms import Terms
+
+if TYPE_CHECKING:
+    from gpu_mifs.backends.base import Backend
+
+
+class Slots(NamedTuple):
+    """Where each feature's levels lie in a table.
+
+    Feature f has its levels from 1 up in the slots offsets[f] to offsets[f + 1]. Level 0 has no slot:
+    it is what the others leave of the total. The slots from ends[f] on are hidden: under
+    `missing="pairwise"` their rows are left out of the feature's table.
+    """
+
+    offsets: Array
+    ends: Array
+    count: int
+    any_hidden: bool
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Counts on the back end. Each reduction gives an array of contexts by features."""
+
+    backend: "Backend"
+    counts: Array  # contexts by conditions by classes by slots, int32
+    totals: Array  # contexts by conditions by classes
+    slots: Slots
+
+    def __add__(self, other: "Tables") -> "Tables":
+        """The tables of two blocks of rows together."""
+        return replace(self, counts=self.counts + other.counts, totals=self.totals + other.totals)
+
+    def term_sums(self, terms: Terms) -> tuple[Array, Array]:
+        """The sums of n log n over level x condition x class, and over level x condition."""
+        return self.backend.term_sums(self, terms)
+
+    def norms(self, order: float, side: str) -> Norms:
+        """The sum of norms taken over the classes (side "class") or over the levels (side "feature")."""
+        return self.backend.norms(self, order, side)
+
+    def without_classes(self) -> "Tables":
+        counts, totals = self.counts.sum(axis=2, dtype=np.int32), self.totals.sum(axis=2, dtype=np.int32)
+        return replace(self, counts=counts[:, :, None], totals=totals[:, :, None])
+
+    def without_levels(self) -> "Tables":
+        """All levels but hidden ones merged. With none hidden, one table stands for every feature."""
+        xp, slots = self.backend.xp, self.slots
+        if not slots.any_hidden:
+            empty = xp.zeros((*self.totals.shape, 0), np.int32)
+            return replace(
+                self, counts=empty, slots=Slots(xp.zeros(2, np.int64), xp.zeros(1, np.int64), 0, False)
+            )
+        hides = slots.ends < slots.offsets[1:]
+        offsets = offsets_of(hides, xp)
+        counts = xp.ascontiguousarray(self.counts[..., slots.ends[hides]])
+        return replace(self, counts=counts, slots=Slots(offsets, offsets[:-1], counts.shape[-1], True))
+
+    def against_rest(self, code: int, slot_rows: Array) -> "Tables":
+        """With one class as class 1, and all others as class 0."""
+        xp, own, total = self.backend.xp, self.counts[0, 0, code], self.totals[0, 0, code]
+        totals = xp.stack([self.totals.sum(dtype=np.int32) - total, total])
+        return replace(self, counts=xp.stack([slot_rows - own, own])[None, None], totals=totals[None, None])
+
+    def slot_rows(self) -> Array:
+        """The rows in each slot."""
+        return self.counts[0].sum(axis=(0, 1), dtype=np.int32)
+
+    def top_classes(self) -> Array:
+        """For each slot, the class in which the largest share of rows has that level."""
+        return self.backend.top_classes(self.counts[0, 0], self.totals[0, 0])
+
+    def class_rows(self, slots: Array) -> Array:
+        """The counts in some slots, as slots by classes."""
+        return self.counts[0, 0][:, slots].T

@@ -1,0 +1,153 @@
+"""From what a caller passed as X and y to named features and a target of the same length."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpu_mifs.arrays import is_sparse, on_device
+from gpu_mifs.errors import InputError, OptionError, suggestion
+from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.names import IndexNames, require_unique
+from gpu_mifs.limits import MAX_FEATURES, MAX_ROWS
+from gpu_mifs.options import Options
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the features are, which is how a selection finds them again in new data."""
+
+    kind: str  # "matrix" (by position), "table" (by name), "ids" (of an svmlight file) or "text"
+    names: Sequence[str]
+    dates: dict[str, tuple[str, str]] = field(default_factory=dict)  # feature: its column and part
+
+
+@dataclass(frozen=True)
+class Source:
+    features: Any  # a dense or sparse matrix, or a list of columns
+    target: Any  # a NumPy, CuPy or chunked Arrow array, or None
+    schema: Schema
+    rows: int
+
+    @property
+    def values(self) -> int:
+        return self.features.nnz if is_sparse(self.features) else self.rows * len(self.schema.names)
+
+    @property
+    def on_gpu(self) -> bool:
+        return on_device(getattr(self.features, "data", None) if is_sparse(self.features) else self.features)
+
+
+def is_path(X: Any) -> bool:
+    """A file, a folder or a glob, or a list of `Path` objects."""
+    is_list = isinstance(X, list) and bool(X) and all(isinstance(item, os.PathLike) for item in X)
+    return is_list or isinstance(X, str | os.PathLike)
+
+
+def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) -> Source:
+    if is_path(X):
+        from gpu_mifs.inputs.files import read_files, shard_paths
+
+        text = [] if options.text is None else [options.text]
+        columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) or None
+        dataset = read_files(shard_paths(X), options.csv, as_text=text, columns=columns if text else None)
+    else:
+        dataset = read_container(X, as_table=isinstance(y, str) or options.text is not None)
+    return source_of(dataset, y, options, needs_target=needs_target)
+
+
+def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
+    rows = len(dataset.features) if is_table(dataset.features) else dataset.features.shape[0]
+    if not 0 < rows <= MAX_ROWS:
+        raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
+    dataset = _with_target(dataset, y, rows, options)
+    if dataset.target is None and needs_target:
+        mend = (
+            "name its column with y or --target" if is_table(dataset.features) else "pass y, or --labels FILE"
+        )
+        raise InputError(f"there is no target; {mend}")
+    if dataset.target is not None and len(dataset.target) != rows:
+        raise InputError(
+            f"X has {rows:,} rows, but y has {len(dataset.target):,}; give one class for each row"
+        )
+    features, schema = _features(dataset, options)
+    if not 0 < len(schema.names) <= MAX_FEATURES:
+        raise InputError(
+            f"X has {len(schema.names):,} features beside the target; give from 1 to {MAX_FEATURES:,}"
+        )
+    return Source(features, dataset.target, schema, rows)
+
+
+def column_named(table: Any, name: str, role: str) -> Any:
+    if not is_table(table):
+        raise InputError(f"{name!r} names the {role} column, but X is a matrix; pass a table, or the values")
+    if name not in table.column_names:
+        raise InputError(f"there is no {role} column {name!r}; {suggestion(name, table.column_names)}")
+    return table.column(name)
+
+
+def _with_target(dataset: Dataset, y: Any, rows: int, options: Options) -> Dataset:
+    if options.labels is not None:
+        if y is not None:
+            raise OptionError("both a target and labels are given; leave one out")
+        from gpu_mifs.inputs.labels import read_labels
+
+        y = read_labels(options.labels, rows, type(options.csv)(encoding=options.csv.encoding))
+    if isinstance(y, str):
+        if y == options.text:
+            raise OptionError(
+                f"{y!r} is both the text and the target; name the column of classes as the target"
+            )
+        target = column_named(dataset.features, y, "target")
+        return replace(dataset, features=dataset.features.drop_columns([y]), target=target)
+    y = dataset.target if y is None else y
+    return dataset if y is None else replace(dataset, target=_as_target(y))
+
+
+def _as_target(y: Any) -> Any:
+    if library_of(y) in ("pandas", "polars", "pyarrow") and len(getattr(y, "shape", ())) < 2:
+        return as_column(y, "y")
+    if is_sparse(y):
+        y = y.toarray() if 1 in y.shape else y
+    array = y if is_sparse(y) else as_array(y, "y")
+    if len(array.shape) == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if len(array.shape) != 1:
+        raise InputError(f"y must hold one class for each row, not have the shape {tuple(array.shape)}")
+    return array if array.dtype.kind in "biuf" and not hasattr(array, "mask") else as_column(array, "y")
+
+
+def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
+    features = dataset.features
+    if options.text is not None:
+        from gpu_mifs.inputs.text import count_words
+
+        documents = column_named(features, options.text, "text")
+        matrix, words = count_words(documents, min_df=options.min_df, ngrams=options.ngrams)
+        return matrix, Schema("text", words)
+    names = None if options.names is None else _given_names(options.names, features.shape[1])
+    if not is_table(features):
+        if names is None and dataset.names is None:
+            return features, Schema("matrix", IndexNames(features.shape[1]))
+        by_id = names is None and not isinstance(dataset.names, list)
+        return features, Schema("ids" if by_id else "table", dataset.names or [] if names is None else names)
+    from gpu_mifs.inputs.columns import table_features
+
+    columns = table_features(
+        features if names is None else features.rename_columns(names), options.date_parts
+    )
+    dates = {column.name: (column.source, column.part) for column in columns if column.part is not None}
+    return columns, Schema("table", [column.name for column in columns], dates)
+
+
+def _given_names(given: Any, features: int) -> list[str]:
+    if isinstance(given, str) or not hasattr(given, "__iter__"):
+        raise OptionError(f"names must be a list with a name for each feature, not {given!r}")
+    names = [str(name) for name in given]
+    if len(names) != features:
+        raise OptionError(
+            f"names has {len(names):,} entries, but X has {features:,} features; give one for each"
+        )
+    require_unique(names)
+    return names

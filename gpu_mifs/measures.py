@@ -1,0 +1,125 @@
+"""Each measure, once, from the back ends' sums. All are in bits; docs/measures.md has the formulas.
+
+With T(X) for the sum of n log2 n over the counts of X, and N rows, H(X) = (T() - T(X)) / N.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs.counting.block import Block, Counts
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.norms import Norms
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """The T's of a batch of tables, in fixed point, and the Shannon measures that follow from them.
+
+    f is the feature, s the condition and c the class. Each is an array of contexts by features.
+    """
+
+    block: Block
+    contexts: Contexts
+    counts: Counts
+
+    @cached_property
+    def _with_feature(self) -> tuple[Array, Array]:
+        return self.counts.term_sums(self.block.backend.terms(self.contexts.rows))
+
+    @cached_property
+    def _without_feature(self) -> tuple[Array, Array]:
+        return self.counts.without_levels().term_sums(self.block.backend.terms(self.contexts.rows))
+
+    fsc = property(lambda self: self._with_feature[0])
+    fs = property(lambda self: self._with_feature[1])
+    sc = property(lambda self: self._without_feature[0])
+    s = property(lambda self: self._without_feature[1])
+
+    @cached_property
+    def _scale(self) -> tuple[Array, Array]:
+        """The bits that one unit of a sum stands for, and the most units that rounding can leave."""
+        block, rows = self.block, self.contexts.rows
+        scale = block.backend.terms(rows).scale
+        rounded_terms = 2 * min(rows, block.most_levels * self.contexts.size)
+        if not block.slots.any_hidden:
+            return 1 / (scale * rows), int(8 * EPSILON * rows * math.log2(rows) * scale) + rounded_terms
+        known = np.maximum(rows - block.hidden_rows, 1)
+        noise = (8 * EPSILON * known * np.log2(known) * scale).astype(np.int64) + rounded_terms
+        return block.backend.xp.asarray(1 / (scale * known)), block.backend.xp.asarray(noise)
+
+    def bits(self, difference: Array) -> Array:
+        """A difference of sums that cannot be negative, in bits. Within its rounding error it is exactly 0."""
+        unit, noise = self._scale
+        return difference * (difference > noise) * unit
+
+    @cached_property
+    def information(self) -> Array:
+        """I(f;C | s), which is I(f;C) where there is no condition."""
+        return self.bits(self.fsc - self.fs + (self.s - self.sc))
+
+    @cached_property
+    def feature_entropy(self) -> Array:
+        return self.bits(self.s - self.fs)
+
+    @property
+    def class_entropy(self) -> Array:
+        return self.bits(self.s - self.sc)
+
+
+def score(sums: Sums, measure: str, order: float, side: str) -> Array:
+    """`corrected_mi` is this less what chance gives, which needs the margins and not the sums."""
+    xp = sums.contexts.xp
+    if order != 1:
+        return arimoto(sums, order, side)
+    if measure == "symmetric_uncertainty":
+        return _ratio(xp, 2 * sums.information, sums.feature_entropy + sums.class_entropy)
+    if measure == "gain_ratio":
+        return _ratio(xp, sums.information, sums.feature_entropy)
+    return sums.information
+
+
+def _ratio(xp: ArrayModule, part: Array, whole: Array) -> Array:
+    return xp.minimum(part / xp.where(whole > 0, whole, 1.0), 1.0)
+
+
+def arimoto(sums: Sums, order: float, side: str) -> Array:
+    """I_a(C;f) on the class side and I_a(f;C) on the feature side: a/(a-1) * log2(sum of norms / norm of sums).
+
+    On the class side a condition s gives I_a(C; s,f) - I_a(C; s).
+    """
+    xp, counts = sums.contexts.xp, sums.counts
+    split = counts.norms(order, side)
+    whole = (counts.without_levels() if side == "class" else counts.without_classes()).norms(order, side)
+    groups = sums.block.most_levels * sums.contexts.conditions if side == "class" else sums.contexts.size
+    factor = 1.0 if order == math.inf else order / (order - 1)
+    return (
+        xp.maximum(
+            _log_ratio(xp, split, whole, min(groups, sums.contexts.rows)) * (factor / math.log(2)), 0.0
+        )
+        + 0.0
+    )
+
+
+def _log_ratio(xp: ArrayModule, split: Norms, whole: Norms, groups: int) -> Array:
+    # The integers and the floats are subtracted apart, so a rare word's tiny difference survives.
+    gain = (split.peaks - whole.peaks) + (split.excess - whole.excess)
+    # An independent table leaves only the rounding of a sum over its groups.
+    noise = whole.excess * ((groups + 64) * EPSILON)
+    gain *= (split.peaks != whole.peaks) | (xp.abs(gain) > noise)
+    relative = gain / xp.maximum(whole.peaks + whole.excess, 1.0)
+    far = (relative < -0.5) | (whole.shift > 0)
+    if not far.any():
+        return xp.log1p(relative)
+    # Low orders give ratios near 0, which log1p cannot resolve, and norms that only their logs can hold.
+    logs = [
+        xp.log(xp.maximum(norms.peaks * xp.exp(-norms.shift) + norms.excess, 1.0)) for norms in (split, whole)
+    ]
+    distant = (logs[0] - logs[1]) + (split.shift - whole.shift)
+    distant *= xp.abs(distant) > (groups + 64) * EPSILON * (1 + whole.shift)
+    return xp.where(far, distant, xp.log1p(xp.maximum(relative, -0.5)))

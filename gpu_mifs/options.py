@@ -1,0 +1,200 @@
+"""Every option, declared once: each field is a keyword in Python and a flag of the command."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+from gpu_mifs import backends
+from gpu_mifs.binning.spec import parse_spec
+from gpu_mifs.errors import OptionError, suggestion
+from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.limits import MAX_NGRAMS, MAX_PERMUTATIONS
+from gpu_mifs.threads import MAX_THREADS
+
+MEASURES = ("mi", "symmetric_uncertainty", "gain_ratio", "corrected_mi")
+METHODS = ("mrmr", "mim", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
+DATE_PARTS = ("year", "month", "day", "weekday", "hour")
+SHANNON_WITHIN = 1e-7  # of order 1, as np.arange makes
+
+# The groups of options. A call takes some of them.
+INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, GREEDY = range(8)
+PACKING = (INPUT, BINNING, RUNNING)
+SCORING = (*PACKING, ORDER, TIES, MEASURE, TEST)
+SELECTING = (*PACKING, ORDER, TIES, GREEDY)
+
+
+def _option(group: int, default: Any, help: str, **metadata: Any) -> Any:
+    return field(default=default, metadata={"group": group, "help": help, **metadata})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    measure: str = _option(MEASURE, "mi", "what to score", choices=MEASURES)
+    alpha: float = _option(ORDER, 1.0, "the order of the information: above 0, or inf; 1 is Shannon's")
+    side: str = _option(ORDER, "class", "whose uncertainty is measured", choices=("class", "feature"))
+    ties: str = _option(
+        TIES, "relevance", "what decides between equal scores", choices=("relevance", "order")
+    )
+    permutations: int = _option(
+        TEST, 0, "shuffles of the classes, for p-values", within=(0, MAX_PERMUTATIONS)
+    )
+    seed: int = _option(TEST, 0, "of the shuffles", within=(0, 2**63 - 1))
+
+    method: str = _option(GREEDY, "mrmr", "the criterion", choices=METHODS)
+    beta: float = _option(GREEDY, 1.0, "the weight of redundancy in mifs")
+    include: Sequence[str | int] = _option(GREEDY, (), "a feature to start from")
+    exclude: Sequence[str | int] = _option(GREEDY, (), "a feature to leave out")
+
+    bins: str = _option(BINNING, "auto", "auto, auto:K, presence, categorical, quantile:K, width:K or width")
+    column_bins: Mapping[str | int, str] | None = _option(BINNING, None, "NAME=SPEC: the bins of one feature")
+    target_bins: str = _option(BINNING, "auto", "the bins of the target")
+    missing: str = _option(
+        BINNING, "level", "what missing values do", choices=("level", "pairwise", "complete")
+    )
+
+    text: str | None = _option(INPUT, None, "the column of documents, whose words are the features")
+    min_df: int = _option(
+        INPUT, 1, "with text: the fewest documents that a word must be in", within=(1, 2**31)
+    )
+    ngrams: int = _option(INPUT, 1, "with text: the most words in a phrase", within=(1, MAX_NGRAMS))
+    labels: str | os.PathLike[str] | None = _option(INPUT, None, "a file with each row's class")
+    date_parts: Sequence[str] = _option(
+        INPUT, DATE_PARTS[:3], f"what a date becomes: {', '.join(DATE_PARTS)}"
+    )
+    names: Sequence[str] | None = _option(INPUT, None, "the names of a matrix's features, in order")
+
+    backend: Any = _option(RUNNING, "auto", "where to compute", choices=("auto", *backends.NAMES))
+    threads: int | None = _option(
+        RUNNING, None, "CPU threads; all that this job may use", within=(1, MAX_THREADS)
+    )
+    progress: bool | None = _option(RUNNING, None, "a bar on long work; shown if stderr is a terminal")
+
+    csv: CsvOptions = field(default_factory=CsvOptions)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], groups: Iterable[int], call: str) -> "Options":
+        known = option_names(groups)
+        for name in given:
+            if name not in known:
+                elsewhere = name in option_names(range(GREEDY + 1))
+                mend = "leave it out" if elsewhere else suggestion(name, known)
+                raise OptionError(f"{call} has no option {name!r}; {mend}")
+        csv = CsvOptions(**{name: value for name, value in given.items() if name in _CSV_NAMES})
+        options = cls(csv=csv, **{name: value for name, value in given.items() if name not in _CSV_NAMES})
+        options._check_each(given)
+        options._check_together()
+        return options
+
+    def changed(self, **values: Any) -> "Options":
+        return replace(self, **values)
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check_each(self, given: Mapping[str, Any]) -> None:
+        for name in given.keys() & _FIELDS.keys():
+            value, metadata = given[name], _FIELDS[name].metadata
+            if value is None and _FIELDS[name].default is None:
+                continue
+            if "within" in metadata:
+                self._set(name, whole_number(name, value, *metadata["within"]))
+            # Tests hand in a back end itself, so that the CUDA one can run on an emulator.
+            is_backend = name == "backend" and hasattr(value, "xp")
+            if (
+                "choices" in metadata
+                and not is_backend
+                and not (isinstance(value, str) and value in metadata["choices"])
+            ):
+                raise OptionError(
+                    f"{name}={value!r} is unknown; {suggestion(str(value), metadata['choices'])}"
+                )
+        alpha = real_number("alpha", self.alpha)
+        if not alpha > 0:
+            raise OptionError(
+                f"alpha must be above 0 (1 is Shannon's order, and inf is allowed), not {self.alpha}"
+            )
+        self._set("alpha", 1.0 if abs(alpha - 1) <= SHANNON_WITHIN else alpha)
+        self._set("beta", real_number("beta", self.beta))
+        if not 0 <= self.beta < math.inf:
+            raise OptionError(f"beta must be 0 or more, and finite, not {self.beta}")
+        for name in ("include", "exclude", "date_parts"):
+            self._set(name, listed(name, getattr(self, name)))
+        if unknown := [part for part in self.date_parts if part not in DATE_PARTS]:
+            raise OptionError(f"date_parts has no {unknown[0]!r}; {suggestion(str(unknown[0]), DATE_PARTS)}")
+        self._set("date_parts", tuple(dict.fromkeys(self.date_parts)))
+        parse_spec(self.bins)
+        parse_spec(self.target_bins, "target_bins")
+        if not isinstance(self.column_bins, Mapping | None):
+            raise OptionError("column_bins must map names or indices to specs, as in {'age': 'quantile:5'}")
+        for column, spec in (self.column_bins or {}).items():
+            parse_spec(spec, f"column_bins[{column!r}]")
+        if not isinstance(self.text, str | None):
+            raise OptionError("text must be the name of the column that holds the documents")
+        if not isinstance(self.labels, str | os.PathLike | None):
+            raise OptionError("labels must be the path of a file; pass an array of classes as y")
+
+    def _check_together(self) -> None:
+        if self.alpha != 1 and self.measure != "mi":
+            raise OptionError(
+                f"measure={self.measure!r} exists only at alpha=1; use measure='mi' for other orders"
+            )
+        if self.text is None and (self.min_df, self.ngrams) != (1, 1):
+            raise OptionError("min_df and ngrams apply to documents; name their column with text")
+        if self.text is not None:
+            if self.bins not in ("auto", "presence"):
+                raise OptionError(f"words are scored by presence; leave out bins={self.bins!r}")
+            self._set("bins", "presence")
+
+    def effective(self, groups: Iterable[int]) -> dict[str, Any]:
+        """The options of these groups that decide a result, as plain values."""
+        names = option_names(set(groups) - {RUNNING})
+        values = {name: getattr(self.csv if name in _CSV_NAMES else self, name) for name in names}
+        unsaid = {"names", "labels", *(name for name in _CSV_NAMES if values.get(name) in (None, ()))}
+        return {name: _plain(value) for name, value in values.items() if name not in unsaid}
+
+
+_FIELDS = {option.name: option for option in fields(Options) if option.metadata}
+_CSV_NAMES = tuple(option.name for option in fields(CsvOptions))
+
+
+def option_names(groups: Iterable[int]) -> list[str]:
+    groups = set(groups)
+    names = [name for name, option in _FIELDS.items() if option.metadata["group"] in groups]
+    return [*names, *_CSV_NAMES] if INPUT in groups else names
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_plain(key): item for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value.item() if hasattr(value, "item") else value
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int | None = None) -> int:
+    if (
+        isinstance(value, Integral)
+        and not isinstance(value, bool)
+        and lowest <= int(value) <= (highest or math.inf)
+    ):
+        return int(value)
+    allowed = f"of {lowest} or more" if highest is None else f"from {lowest} to {highest:,}"
+    raise OptionError(f"{name} must be a whole number {allowed}, not {value!r}")
+
+
+def real_number(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or isinstance(value, bool) or math.isnan(value):
+        raise OptionError(f"{name} must be a number, not {value!r}")
+    return float(value)
+
+
+def listed(name: str, value: Any) -> tuple[Any, ...]:
+    """One item or several, as a tuple."""
+    if isinstance(value, str | Integral):
+        return (value,)
+    if value is not None and not isinstance(value, Iterable):
+        raise OptionError(f"{name} must be a list, not {value!r}")
+    return () if value is None else tuple(value)

@@ -1,0 +1,1 @@
+"""From a source's values to codes on a back end."""

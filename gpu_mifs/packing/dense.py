@@ -1,0 +1,142 @@
+"""Packs dense values, a batch of features at a time, into column-major codes."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, batches_within, code_dtype, offsets_of, to_host, value_dtype
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.rules import fit_cuts
+from gpu_mifs.binning.spec import Spec
+from gpu_mifs.binning.statistics import Columns
+from gpu_mifs.counting.layouts import DenseCodes
+from gpu_mifs.packing.pieces import Piece, Stored
+from gpu_mifs.packing.specs import Specs
+
+FEATURE_BYTES = 1024  # what the rules need for one feature, which outweighs a short column
+CACHE_LINE = 64
+
+
+def empty_codes(backend: Backend, features: int, rows: int, dtype: Any = np.uint8) -> DenseCodes:
+    stride = -(-rows // backend.row_alignment) * backend.row_alignment
+    return DenseCodes(backend.xp.empty((features, stride), dtype), rows)
+
+
+def storage_for(backend: Backend, byte_codes: DenseCodes, features: Array, dtype: Any) -> Stored:
+    """Features with up to 256 levels share `byte_codes`. Wider ones go apart, and leave their place unused."""
+    if dtype == np.uint8:
+        return Stored(byte_codes, features, features)
+    return Stored(
+        empty_codes(backend, len(features), byte_codes.rows, dtype), features, np.arange(len(features))
+    )
+
+
+def pack_values(
+    backend: Backend,
+    byte_codes: DenseCodes,
+    values: Array,
+    features: Array,
+    specs: Specs,
+    missing: Array | None = None,
+) -> list[Piece]:
+    """Fits and encodes `values`, which is features by rows. Integers mark what is `missing` in a mask."""
+    xp, columns = backend.xp, Columns.of_matrix(values)
+    known = columns
+    if missing is not None:
+        offsets = offsets_of(values.shape[1] - np.count_nonzero(missing, axis=1))
+        missing = xp.asarray(missing)
+        known = Columns(values[~missing], offsets[:-1], offsets[1:])
+    pieces = []
+    for spec, places in specs.groups(features):
+        cuts = fit_cuts(backend.statistics(known.take(places)), spec, byte_codes.rows)
+        levels, piece = cuts.levels, Piece(features[places], cuts, [])
+        widths = np.searchsorted([2**8, 2**16], levels)
+        for width in np.flatnonzero(np.bincount(widths)):
+            which = np.flatnonzero(widths == width)
+            stored = storage_for(
+                backend, byte_codes, piece.features[which], code_dtype(int(levels[which].max()))
+            )
+            assert isinstance(stored.layout, DenseCodes)
+            codes = stored.layout.codes
+            backend.encode(
+                columns.take(places), cuts, which, codes.reshape(-1), stored.columns * codes.shape[1]
+            )
+            if missing is not None:
+                feature, row = xp.nonzero(missing[xp.asarray(places[which])])
+                last_level = xp.asarray((levels[which] - 1).astype(codes.dtype))
+                codes[xp.asarray(stored.columns)[feature], row] = last_level[feature]
+            piece.stored.append(stored)
+        pieces.append(piece)
+    return pieces
+
+
+def feature_batches(
+    backend: Backend, features: int, rows: int, itemsize: int, row_major: bool
+) -> list[slice]:
+    size = rows * itemsize + FEATURE_BYTES
+    # Reading less than a few cache lines of each row would waste most of the memory traffic.
+    wide_enough = min(2 * CACHE_LINE // itemsize * size, 8 * backend.batch_bytes) if row_major else 0
+    return batches_within(np.full(features, size), max(backend.batch_bytes, wide_enough))
+
+
+def pack_matrix(
+    backend: Backend, matrix: Array, rows: Array | None, specs: Specs, borrow: bool
+) -> list[Piece]:
+    """`rows` are those to keep. With `borrow`, the result may read from `matrix`, which must then not change."""
+    matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix
+    spec, features = specs.common, matrix.shape[1]
+    if matrix.dtype == np.uint8 and rows is None and spec is not None and spec.rule != "width":
+        return _pack_bytes(backend, matrix, spec, borrow)
+    byte_codes = empty_codes(backend, features, len(matrix if rows is None else rows))
+    kept = None if rows is None else backend.xp.asarray(rows)
+
+    def pack_batch(batch: slice) -> list[Piece]:
+        values = backend.load_columns(matrix, batch)
+        values = values if kept is None else backend.xp.ascontiguousarray(values.take(kept, axis=1))
+        return pack_values(backend, byte_codes, values, np.arange(batch.start, batch.stop), specs)
+
+    itemsize = value_dtype(matrix.dtype).itemsize
+    batches = feature_batches(backend, features, len(matrix), itemsize, not matrix.flags.f_contiguous)
+    return [piece for pieces in backend.map(pack_batch, batches) for piece in pieces]
+
+
+def _pack_bytes(backend: Backend, matrix: Array, spec: Spec, borrow: bool) -> list[Piece]:
+    """Bytes often are their own codes, and are then neither encoded nor, if they can be borrowed, copied."""
+    rows, features = matrix.shape
+    borrowed = borrow and backend.can_borrow(matrix)
+    layout = DenseCodes(matrix.T, rows) if borrowed else empty_codes(backend, features, rows)
+    if not borrowed:
+        for batch in batches_within(np.full(features, rows), 16 * backend.batch_bytes):
+            backend.load_columns(matrix, batch, layout.codes[batch])
+    columns = Columns.of_matrix(layout.codes, rows)
+    batches = [np.arange(features)[batch] for batch in feature_batches(backend, features, rows, 1, False)]
+    fits = list(
+        backend.map(lambda batch: fit_cuts(backend.statistics(columns.take(batch)), spec, rows), batches)
+    )
+    # Distinct whole cuts under the highest value: if there are that many, every value is its own code.
+    changes = [np.diff(cuts.offsets) < cuts.highest for cuts in fits]
+    copies = borrowed and any(changed.any() for changed in changes)
+    layout = empty_codes(backend, features, rows) if copies else layout
+
+    def encode_batch(number: int) -> None:
+        batch, which = batches[number], np.flatnonzero(changes[number] | copies)
+        if len(which):
+            starts = batch[which] * layout.codes.shape[1]
+            backend.encode(columns.take(batch), fits[number], which, layout.codes.reshape(-1), starts)
+
+    list(backend.map(encode_batch, range(len(batches))))
+    return [
+        Piece(batch, cuts, [Stored(layout, batch, batch)]) for batch, cuts in zip(batches, fits, strict=True)
+    ]
+
+
+def missing_in_matrix(backend: Backend, matrix: Array) -> tuple[Array, Array]:
+    """Whether each row lacks a value, and how many each feature lacks."""
+    rows, features = np.zeros(len(matrix), bool), np.zeros(matrix.shape[1], np.int64)
+    if matrix.dtype.kind == "f":
+        step = max(1, backend.batch_bytes // matrix.shape[1])
+        for start in range(0, len(matrix), step):
+            missing = matrix[start : start + step] != matrix[start : start + step]
+            rows[start : start + step] = to_host(missing.any(axis=1))
+            features += to_host(missing.sum(axis=0))
+    return rows, features

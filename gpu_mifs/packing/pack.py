@@ -1,0 +1,71 @@
+"""Chooses the rows, encodes the target, and packs the features in the layout that suits them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, is_sparse
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.source import Source
+from gpu_mifs.options import PACKING, Options
+from gpu_mifs.packing.dense import missing_in_matrix, pack_matrix
+from gpu_mifs.packing.packed import Fit, Packed
+from gpu_mifs.packing.pieces import join_pieces
+from gpu_mifs.packing.sparse import pack_sparse
+from gpu_mifs.packing.sparse_input import CleanMatrix
+from gpu_mifs.packing.specs import Specs
+from gpu_mifs.packing.target import Target, encode_target
+
+
+def pack_source(backend: Backend, source: Source, options: Options, *, borrow: bool) -> Packed:
+    """With `borrow` the result may read the source's memory, so it must not outlive the call that made it."""
+    xp, specs = backend.xp, Specs.resolve(source, options)
+    features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
+    if source.target is None:
+        codes, labels, kept = Target(xp.zeros(source.rows, np.int32), [None], None)
+    else:
+        codes, labels, kept = encode_target(backend, source.target, options.target_bins)
+    if options.missing == "complete":
+        incomplete, lacking = _missing(backend, features)
+        if incomplete.any():
+            codes = codes[xp.asarray(~incomplete if kept is None else ~incomplete[kept])]
+            kept = ~incomplete if kept is None else kept & ~incomplete
+            require_complete_rows(kept, lacking, source.schema.names)
+
+    rows = None if kept is None else np.flatnonzero(kept)
+    if isinstance(features, CleanMatrix):
+        pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, borrow)
+    elif isinstance(features, list):
+        from gpu_mifs.packing.table import pack_table
+
+        pieces = pack_table(backend, features, rows, specs)
+    else:
+        pieces = pack_matrix(backend, features, rows, specs, borrow)
+    blocks, bins = join_pieces(backend, pieces, hide_missing=options.missing == "pairwise")
+    fit = Fit(source.schema, bins, labels, source.rows - len(codes), options.effective(PACKING))
+    return Packed(backend, blocks, Contexts.of(xp, codes, len(labels)), fit)
+
+
+def _missing(backend: Backend, features: Any) -> tuple[Array, Array]:
+    if isinstance(features, CleanMatrix):
+        return features.missing()
+    if isinstance(features, list):
+        from gpu_mifs.packing.table import missing_in_table
+
+        return missing_in_table(features)
+    return missing_in_matrix(backend, features)
+
+
+def require_complete_rows(kept: Array, lacking: Array, names: Sequence[str]) -> None:
+    if not kept.any():
+        emptiest = [
+            feature for feature in np.argsort(-lacking, kind="stable")[:3].tolist() if lacking[feature]
+        ]
+        listing = ", ".join(f"{names[feature]!r} (missing in {lacking[feature]:,})" for feature in emptiest)
+        raise InputError(
+            f"missing='complete' leaves none of the {len(kept):,} rows; the emptiest columns are {listing}; "
+            "drop them, or use missing='level'"
+        )

@@ -1,0 +1,111 @@
+"""Checks a caller's sparse matrix and brings it to the back end. The matrix itself is never changed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.arrays import (
+    Array,
+    on_device,
+    to_host,
+    value_dtype,
+)
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.statistics import Columns, Extent
+from gpu_mifs.counting.layouts import Compressed
+from gpu_mifs.errors import InputError
+
+SURVEY_PIECE = 2**18  # values; the stored values are surveyed in pieces so that threads can share them
+_DAMAGED = "the sparse matrix is damaged: {}; build it again from its entries"
+
+
+@dataclass(frozen=True)
+class CleanMatrix:
+    """A CSR or CSC matrix on the back end, with every index in range, no repeats and no stored zeros."""
+
+    backend: Backend
+    container: Any
+    arrays: Compressed
+
+    @classmethod
+    def of(cls, backend: Backend, matrix: Any) -> "CleanMatrix":
+        matrix = _compressed(matrix)
+        clean = cls(backend, matrix, _uploaded(backend, matrix))
+        check = backend.check_indices(clean.arrays, matrix.shape[clean.by_row])
+        if not check.in_range:
+            raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
+        if check.no_repeats and not clean._stores_zeros():
+            return clean
+        matrix = _rebuilt(matrix)
+        return cls(backend, matrix, _uploaded(backend, matrix))
+
+    @property
+    def by_row(self) -> bool:
+        return bool(self.container.format == "csr")
+
+    @property
+    def values(self) -> Array:
+        return self.arrays.data
+
+    @cached_property
+    def extent(self) -> Extent:
+        """Of all stored values together."""
+        starts = np.arange(0, max(len(self.values), 1), SURVEY_PIECE)
+        stops = np.minimum(starts + SURVEY_PIECE, len(self.values))
+        known, negative, lowest, highest = self.backend.extent(Columns(self.values, starts, stops))
+        ends = (lowest[known > 0].min(), highest[known > 0].max()) if known.any() else (1, 1)
+        return Extent(known.sum(), negative.sum(), *ends)
+
+    def _stores_zeros(self) -> bool:
+        return bool(self.extent.lowest <= 0 and (self.values == 0).any())
+
+    def missing(self) -> tuple[Array, Array]:
+        """Whether each row lacks a value, and how many each feature lacks."""
+        entries = self.backend.xp.flatnonzero(self.values != self.values)
+        lines = np.searchsorted(to_host(self.arrays.pointers), to_host(entries), side="right") - 1
+        others = to_host(self.arrays.indices[entries])
+        (rows, features), shape = (lines, others) if self.by_row else (others, lines), self.container.shape
+        return np.bincount(rows, minlength=shape[0]) > 0, np.bincount(features, minlength=shape[1])
+
+    def take_rows(self, rows: Array) -> "CleanMatrix":
+        matrix = self.container[self.backend.xp.asarray(rows) if on_device(self.container.data) else rows]
+        return CleanMatrix(self.backend, matrix, _uploaded(self.backend, matrix))
+
+
+def _compressed(matrix: Any) -> Any:
+    """CSR or CSC. The library's own conversions trust their indices, so those are checked first."""
+    if matrix.format == "coo" and len(matrix.data):
+        for indices, size in zip((matrix.row, matrix.col), matrix.shape, strict=True):
+            if len(indices) != len(matrix.data) or int(indices.min()) < 0 or int(indices.max()) >= size:
+                raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
+    if matrix.format not in ("csr", "csc"):
+        return (matrix.copy() if on_device(getattr(matrix, "data", None)) else matrix).tocsr()
+    pointers = matrix.indptr
+    fits = len(pointers) == matrix.shape[matrix.format == "csc"] + 1 and int(pointers[0]) == 0
+    if (
+        not fits
+        or int(pointers[-1]) > min(len(matrix.indices), len(matrix.data))
+        or (pointers[1:] < pointers[:-1]).any()
+    ):
+        raise InputError(_DAMAGED.format("its indptr does not fit its shape and entries"))
+    return matrix
+
+
+def _rebuilt(matrix: Any) -> Any:
+    """A copy with repeats added up and zeros dropped. Building it anew forgets a stale 'canonical' flag."""
+    matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _uploaded(backend: Backend, matrix: Any) -> Compressed:
+    xp, entries = backend.xp, int(matrix.indptr[-1])
+    indices, values = backend.upload(matrix.indices[:entries]), backend.upload(matrix.data[:entries])
+    return Compressed(
+        xp.ascontiguousarray(backend.upload(matrix.indptr), dtype=np.int64),
+        xp.ascontiguousarray(indices, dtype=np.int32 if indices.dtype == np.int32 else np.int64),
+        xp.ascontiguousarray(values, dtype=value_dtype(values.dtype)),
+    )

@@ -1,0 +1,63 @@
+"""Which `bins` spec each feature takes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.binning.spec import Spec, parse_spec
+from gpu_mifs.errors import OptionError
+from gpu_mifs.inputs.names import find_features
+from gpu_mifs.inputs.source import Source
+from gpu_mifs.options import Options
+
+PRESENCE = Spec("presence")
+
+
+@dataclass(frozen=True)
+class Specs:
+    distinct: list[Spec]
+    of_feature: Array  # an index into `distinct`
+
+    @classmethod
+    def resolve(cls, source: Source, options: Options) -> "Specs":
+        names, features, default = source.schema.names, source.features, parse_spec(options.bins)
+        given = options.column_bins or {}
+        special = dict(
+            zip(
+                find_features(list(given), names, "column_bins"), map(parse_spec, given.values()), strict=True
+            )
+        )
+        is_table = isinstance(features, list)
+        for index, spec in special.items():
+            is_number = features[index].is_number if is_table else features.dtype != bool
+            is_flag = not is_table or str(features[index].data.type) == "bool"
+            if not is_number and spec.rule not in ("auto", "categorical", "presence" if is_flag else ""):
+                raise OptionError(
+                    f"column_bins gives {names[index]!r} the rule {spec.rule!r}, which is for numbers, "
+                    "but it holds categories; use 'categorical' or 'auto'"
+                )
+        if not is_table and features.dtype == bool:  # categories keep their levels under any rule
+            default, special = PRESENCE, {}
+        for index in range(len(names) - len(source.schema.dates), len(names)):
+            if features[index].part == "month" and special.get(index, default).rule == "auto":
+                special[index] = Spec("distinct")
+        distinct = list(dict.fromkeys([default, *special.values()]))
+        of_feature = np.zeros(len(names), np.int32)
+        of_feature[list(special)] = [distinct.index(spec) for spec in special.values()]
+        return cls(distinct, of_feature)
+
+    @property
+    def common(self) -> Spec | None:
+        """The spec, if there is just one."""
+        return self.distinct[0] if len(self.distinct) == 1 else None
+
+    def of(self, feature: int) -> Spec:
+        return self.distinct[self.of_feature[feature]]
+
+    def groups(self, features: Array) -> Iterator[tuple[Spec, Array]]:
+        """Each spec in use among `features`, with the places of those that take it."""
+        for number, spec in enumerate(self.distinct):
+            if len(places := np.flatnonzero(self.of_feature[features] == number)):
+                yield spec, places

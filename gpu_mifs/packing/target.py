@@ -1,0 +1,95 @@
+"""From a target to class codes."""
+
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, to_host
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.fitted import Cuts
+from gpu_mifs.binning.rules import fit_cuts
+from gpu_mifs.binning.spec import Spec, parse_spec
+from gpu_mifs.binning.statistics import Columns, Runs
+from gpu_mifs.errors import InputError
+
+SURELY_CLASSES = 20  # distinct whole numbers
+
+
+class Target(NamedTuple):
+    codes: Array  # on the back end, for the known rows only
+    labels: list[Any]
+    known: Array | None  # a mask on the host, if any row's target is missing
+
+
+def encode_target(backend: Backend, target: Any, target_bins: str) -> Target:
+    missing = None
+    if hasattr(target, "chunks"):
+        from gpu_mifs.inputs.columns import Column, days_of, is_date, plain_column
+
+        column = Column("the target", plain_column(target, "the target"))
+        if not column.is_number:
+            return _categories(backend, days_of(column.data) if is_date(column.data.type) else column.data)
+        target, missing = column.numbers()
+    if target.dtype.kind == "f":
+        missing = to_host(target != target)
+    known = _known(missing)
+    values = backend.load_columns(target[:, None], slice(0, 1))[0]
+    values = values if known is None else values[backend.xp.asarray(known)]
+    columns = Columns.of_matrix(values[None])
+    statistics, spec = backend.statistics(columns), parse_spec(target_bins, "target_bins")
+    if target_bins == "auto" or target.dtype == bool:
+        statistics = statistics.distinct(None)
+        spec = Spec("categorical") if _are_classes(statistics) else spec
+    cuts = fit_cuts(statistics, spec, len(values))
+    codes = backend.xp.empty(len(values), np.int32)
+    backend.encode(columns, cuts, np.zeros(1, np.int64), codes, np.zeros(1, np.int64))
+    labels = _labels(cuts)
+    return Target(codes, list(map(bool, labels)) if target.dtype == bool else labels, known)
+
+
+def _known(missing: Array | None) -> Array | None:
+    if missing is None or not missing.any():
+        return None
+    if missing.all():
+        raise InputError("the target is missing in every row; check that it is the right column")
+    return ~missing
+
+
+def _are_classes(runs: Runs) -> bool:
+    if runs.values.dtype.kind == "f" and (runs.values != np.floor(runs.values)).any():
+        return False
+    distinct, alone = len(runs.values), np.count_nonzero(runs.counts == 1)
+    if distinct > SURELY_CLASSES and 10 * alone > distinct:
+        raise InputError(
+            f"the target has {distinct:,} distinct whole numbers, {alone:,} of them in just one row, so it could be "
+            "classes or an amount; say which with target_bins='categorical' or target_bins='quantile:10'"
+        )
+    return True
+
+
+def _labels(cuts: Cuts) -> list[Any]:
+    bins = cuts.describe(0)
+    if bins.values is not None:
+        return [int(value) for value in bins.values] if all(map(_is_whole, bins.values)) else bins.values
+    if bins.cuts is None:
+        return ["zero", "not zero"]
+    edges = [-np.inf, *bins.cuts, np.inf]
+    short = [f"{edge:.6g}" for edge in edges]
+    return [f"({low}, {high}]" for low, high in pairwise(short if len(set(short)) == len(short) else edges)]
+
+
+def _is_whole(value: float) -> bool:
+    return isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)
+
+
+def _categories(backend: Backend, column: Any) -> Target:
+    """Categories are classes under any `target_bins`, as they keep their levels under any `bins`."""
+    from gpu_mifs.binning.categories import fit_categories
+    from gpu_mifs.inputs.columns import categories
+
+    level_map, codes = fit_categories(categories(column), pool_rare=False)
+    known = _known(codes == level_map.missing_code if level_map.missing_rows else None)
+    return Target(
+        backend.upload(codes if known is None else codes[known]), level_map.values.to_pylist(), known
+    )

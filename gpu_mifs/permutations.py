@@ -1,0 +1,133 @@
+"""The permutation test: p-values, family-wise p-values and false discovery rates."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gpu_mifs import measures
+from gpu_mifs.arrays import Array, ArrayModule, to_host
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.measures import Sums
+from gpu_mifs.options import Options
+from gpu_mifs.packing.packed import Packed
+from gpu_mifs.progress import track
+from gpu_mifs.ranking import lowest_tie
+from gpu_mifs.scoring import Findings
+
+PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
+MOST_SHARED = 32  # shuffles in one pass over the data
+ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order rounds differently
+
+
+def shuffled(classes: Contexts, seed: int, first: int, count: int) -> Contexts:
+    """The shuffles numbered from `first` on. Each depends only on the seed and its number."""
+    xp, code_bits = classes.xp, np.uint64((classes.size - 1).bit_length())
+    numbers = xp.arange(first, first + count, dtype=np.uint64)
+    streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + numbers)
+    keys = _mixed(streams[:, None] + xp.arange(classes.rows, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+    # Each class code rides in the low bits of a random key, so a plain sort shuffles them.
+    keys <<= code_bits
+    keys |= classes.cells.astype(np.uint64)
+    keys.sort(axis=1)
+    return Contexts.of(xp, keys & np.uint64(2 ** int(code_bits) - 1), classes.size)
+
+
+def _mixed(counters: Array) -> Array:
+    """The output function of SplitMix64."""
+    bits = counters + np.uint64(0x9E3779B97F4A7C15)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(multiplier)
+    bits ^= bits >> np.uint64(31)
+    return bits
+
+
+def null_scores(packed: Packed, options: Options, first: int, count: int) -> Array:
+    """The scores under some shuffles, as shuffles by features, on the back end."""
+    xp, classes = packed.backend.xp, packed.classes
+    step = -(-count // packed.backend.threads)
+    parts = packed.backend.map(
+        lambda start: shuffled(classes, options.seed, start, min(step, first + count - start)).cells,
+        range(first, first + count, step),
+    )
+    contexts = Contexts.shuffles(xp.concatenate(list(parts)), classes)
+    scores = xp.empty((count, packed.shape[1]))
+    for block, own, counts in packed.count(contexts):
+        sums = Sums(block, contexts, counts)
+        scores[own, block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)
+    return scores
+
+
+def permutation_test(packed: Packed, options: Options, found: Findings) -> Findings:
+    shared = packed.backend.table_bytes // (16 * max(packed.shape))
+    return judge_scores(
+        packed.backend.xp, found, options, packed.classes.size, min(max(shared, 1), MOST_SHARED),
+        lambda first, count: null_scores(packed, options, first, count),
+    )  # fmt: skip
+
+
+def judge_scores(
+    xp: ArrayModule,
+    found: Findings,
+    options: Options,
+    classes: int,
+    shared: int,
+    nulls: Callable[[int, int], Array],
+) -> Findings:
+    """`nulls(first, count)` scores shuffles, `shared` at a time, so memory does not grow with their number."""
+    shuffles, defined = options.permutations, np.flatnonzero(found["rows"])
+    observed = found["score"][defined]
+    chance = found["chance"][defined] if options.measure == "corrected_mi" else np.zeros(len(defined))
+    floor = xp.asarray(lowest_tie(observed, 1.0) if options.alpha == 1 else observed * (1 - ARIMOTO_TIE))
+    chance, columns = (
+        xp.asarray(chance),
+        slice(None) if len(defined) == len(found["rows"]) else xp.asarray(defined),
+    )
+
+    def batches(first: int, last: int) -> Iterator[Array]:
+        starts = range(first, last, shared)
+        for start in track(starts, len(starts), "shuffling", options.progress):
+            yield nulls(start, min(shared, last - start))[:, columns]
+
+    results = {name: np.full(len(found["rows"]), np.nan) for name in ("p_value", "p_family", "q_value")}
+    if not len(defined):
+        return results
+    freedom = np.maximum((found["levels"][defined] - 1) * (classes - 1), 1)
+    mean, spread = _null_moments(
+        xp, batches(0, PILOT), xp.asarray(freedom), xp.asarray(found["rows"][defined])
+    )
+    own_floor = floor + chance  # the nulls are not corrected for chance
+    standard = (own_floor - mean) / spread
+    order = xp.argsort(standard)
+    hits, family_hits, pooled_hits = xp.zeros((3, len(defined)), np.int64)
+    for scores in batches(PILOT, PILOT + shuffles):
+        hits += (scores >= own_floor).sum(axis=0)
+        highest = (scores - chance if options.measure == "corrected_mi" else scores).max(axis=1)
+        family_hits += len(scores) - xp.searchsorted(xp.sort(highest), floor)
+        scores -= mean
+        scores /= spread
+        pooled = scores.reshape(-1)
+        pooled.sort()
+        pooled_hits += len(pooled) - xp.searchsorted(pooled, standard[order])
+
+    results["p_value"][defined] = (1 + to_host(hits)) / (1 + shuffles)
+    results["p_family"][defined] = (1 + to_host(family_hits)) / (1 + shuffles)
+    # Benjamini-Hochberg on p-values from the pooled null, which are as many times finer as there are features.
+    pooled_p = (1 + to_host(pooled_hits)) / (1 + shuffles * len(defined))
+    rates = pooled_p * len(defined) / np.arange(len(defined), 0, -1)
+    results["q_value"][defined[to_host(order)]] = np.minimum.accumulate(np.minimum(rates, 1))
+    return results
+
+
+def _null_moments(
+    xp: ArrayModule, pilot: Iterator[Array], freedom: Array, rows: Array
+) -> tuple[Array, Array]:
+    total, squares = xp.zeros((2, len(rows)))
+    for scores in pilot:
+        for shuffle in scores:  # one by one, so that the sums do not depend on the size of a batch
+            total += shuffle
+            squares += shuffle * shuffle
+    mean = total / PILOT
+    # A few shuffles can miss a rare word's tail, so the spread is at least that of a chi-squared law.
+    spread = xp.sqrt(xp.maximum(squares / PILOT - mean * mean, 2 * mean * mean / freedom))
+    return mean, xp.where(spread > 0, spread, 1 / rows)

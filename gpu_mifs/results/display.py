@@ -1,0 +1,72 @@
+"""A result as a short table for people."""
+
+import html
+import math
+import unicodedata
+from typing import Any
+
+import pyarrow as pa
+
+SHOWN_ROWS = 10
+LONGEST_CELL = 40
+_DETAILS = ("cuts", "entropy")
+
+
+def as_text(title: str, table: pa.Table, rows: int = SHOWN_ROWS) -> str:
+    names, cells = _cells(table, rows)
+    columns = []
+    for name, values in zip(names, cells, strict=True):
+        width, is_text = max(map(_width, [name, *values])), pa.types.is_string(table[name].type)
+        padded = [(text, " " * (width - _width(text))) for text in (name, *values)]
+        columns.append([text + padding if is_text else padding + text for text, padding in padded])
+    lines = ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+    return "\n".join([title, *lines, *_more(table, rows)])
+
+
+def as_html(title: str, table: pa.Table) -> str:
+    def row(tag: str, texts: Any) -> str:
+        return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+    names, cells = _cells(table, SHOWN_ROWS)
+    body = "".join(row("td", texts) for texts in zip(*cells, strict=True))
+    more = "".join(f"<p>{line}</p>" for line in _more(table, SHOWN_ROWS))
+    return f"<p>{html.escape(title)}</p><table><thead>{row('th', names)}</thead><tbody>{body}</tbody></table>{more}"
+
+
+def measure_name(options: dict[str, Any]) -> str:
+    if options["alpha"] != 1:
+        return f"Arimoto information of order {options['alpha']:g} on the {options['side']} side, in bits"
+    return {
+        "mi": "mutual information, in bits",
+        "corrected_mi": "mutual information above chance, in bits",
+        "symmetric_uncertainty": "symmetric uncertainty",
+        "gain_ratio": "gain ratio",
+    }[options.get("measure", "mi")]
+
+
+def shortened(text: str) -> str:
+    """On one line, with nothing in it that a terminal would act on."""
+    text = "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in text)
+    half = LONGEST_CELL // 2
+    return text if len(text) <= LONGEST_CELL else f"{text[: half - 1]}...{text[2 - half :]}"
+
+
+def _more(table: pa.Table, rows: int) -> list[str]:
+    return [f"... and {len(table) - rows:,} more"] if len(table) > rows else []
+
+
+def _cells(table: pa.Table, rows: int) -> tuple[list[str], list[list[str]]]:
+    names = [name for name in table.column_names if name not in _DETAILS]
+    return names, [list(map(_cell, table[name][:rows].to_pylist())) for name in names]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.2e}" if 0 < abs(value) < 1e-3 else "nan" if math.isnan(value) else f"{value:.4f}"
+    return "" if value is None else shortened(str(value))
+
+
+def _width(text: str) -> int:
+    return sum(
+        1 + (unicodedata.east_asian_width(sign) in "WF") - bool(unicodedata.combining(sign)) for sign in text
+    )

@@ -1,0 +1,199 @@
+"""The saved form of a selection: versioned JSON, described in docs/results.md."""
+
+import hashlib
+import json
+import math
+import os
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_mifs import __version__
+from gpu_mifs.atomic import replacing
+from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
+from gpu_mifs.errors import InputError, MifsError
+from gpu_mifs.inputs.opening import reading
+from gpu_mifs.limits import MAX_FEATURES
+from gpu_mifs.options import DATE_PARTS, SCORING, SELECTING, Options
+from gpu_mifs.results.selection import Kept, Selection
+
+FORMAT, VERSION = "gpu_mifs.selection", 1
+_KINDS = ("matrix", "table", "ids", "text")
+_REQUIRED_COLUMNS = {
+    "feature": "string",
+    "index": "int64",
+    "score": "double",
+    "rows": "int64",
+    "levels": "int64",
+}
+_COLUMN_TYPES = ("string", "bool", "int64", "uint64", "double")
+_KEEP_OPTIONS = ("k", "threshold", "fdr")
+
+
+class _DamageError(Exception):
+    """What is wrong with a document, for a message that also names its file."""
+
+
+def save(selection: Selection, path: str | os.PathLike[str]) -> None:
+    table, kept = selection.table.drop_columns(["cuts"]), selection.kept
+    options = dict(selection.options)
+    options["column_bins"] = None if options["column_bins"] is None else list(options["column_bins"].items())
+    document = _for_json({
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": f"gpu_mifs {__version__}",
+        "options": options,
+        "backend": selection.backend,
+        "rows_left_out": selection.rows_left_out,
+        "input": {"kind": selection.input_kind, "features": selection.input_features, "dates": kept.dates},
+        "columns": {column.name: str(column.type) for column in table.schema},
+        "features": [row | {"encoding": vars(bins)} for row, bins in zip(table.to_pylist(), kept.bins, strict=True)],
+    })  # fmt: skip
+    document["checksum"] = _checksum(document)
+    with replacing(path) as file:
+        file.write(json.dumps(document, allow_nan=False, indent=1).encode() + b"\n")
+
+
+def load(path: str | os.PathLike[str]) -> Selection:
+    """Opens a selection that `Selection.save` or `gpu-mifs ... -o FILE.json` wrote."""
+    with reading(Path(path)):
+        content = Path(path).expanduser().read_bytes()
+    try:
+        return _selection(json.loads(content))
+    except (_DamageError, MifsError) as error:
+        raise InputError(f"{path} is not a usable selection: {error}") from error
+    except (ValueError, RecursionError, OverflowError, pa.ArrowException) as error:
+        reason = " ".join(str(error).split())[:120]
+        raise InputError(
+            f"{path} is not a usable selection: it is damaged or is not JSON ({reason})"
+        ) from error
+
+
+def _for_json(value: Any) -> Any:
+    """JSON has no NaN or infinity, and a bare "inf" could be a user's text."""
+    if isinstance(value, dict):
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        if list(value) == ["float"] and value["float"] in ("nan", "inf", "-inf"):
+            return float(value["float"])
+        return {key: _from_json(item) for key, item in value.items()}
+    return [_from_json(item) for item in value] if isinstance(value, list) else value
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content, so a file that a formatter has laid out anew, or given 1 for 1.0, still passes."""
+
+    def number(text: str) -> int | float:
+        return int(float(text)) if float(text).is_integer() else float(text)
+
+    content = json.loads(
+        json.dumps({key: item for key, item in document.items() if key != "checksum"}), parse_float=number
+    )
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise _DamageError(fault)
+
+
+def _field(holder: Any, name: str, *kinds: type) -> Any:
+    _require(isinstance(holder, dict) and name in holder, f"{name!r} is missing")
+    _require(type(holder[name]) in kinds, f"{name!r} has the wrong type")
+    return holder[name]
+
+
+def _selection(raw: Any) -> Selection:
+    _require(isinstance(raw, dict) and raw.get("format") == FORMAT, "it was not written by Selection.save")
+    version = _field(raw, "version", int)
+    _require(
+        version == VERSION, f"its format is version {version}, and this gpu_mifs reads {VERSION}; upgrade it"
+    )
+    document = _from_json(raw)
+    source, rows = _field(document, "input", dict), _field(document, "features", list)
+    kind, features = _field(source, "kind", str), _field(source, "features", int)
+    _require(kind in _KINDS and 0 < features <= MAX_FEATURES, "its 'input' is not a known one")
+    bins = [_bins(_field(row, "encoding", dict)) for row in rows]
+    table = _table(_field(document, "columns", dict), rows, bins)
+    indices, names = np.array(table["index"].to_pylist(), np.int64), table["feature"].to_pylist()
+    _require(
+        ((indices >= 0) & (indices < features)).all(), f"an index lies outside its {features:,} features"
+    )
+    _require(len(set(names)) == len(np.unique(indices)) == len(rows), "a feature stands twice")
+    dates = _field(source, "dates", dict)
+    for name, date in dates.items():
+        is_date = isinstance(date, list) and len(date) == 2 and date[1] in DATE_PARTS
+        _require(
+            is_date and name == f"{date[0]}_{date[1]}" and name in names,
+            f"the date part {name!r} is inconsistent",
+        )
+    options = _options(_field(document, "options", dict))
+    _require((kind == "text") == (options["text"] is not None), "its 'input' does not fit its option 'text'")
+    backend, left_out = _field(document, "backend", str), _field(document, "rows_left_out", int)
+    _require(
+        _field(raw, "checksum", str) == _checksum(raw), "its checksum fails, so it was changed after saving"
+    )
+    kept = partial(Kept, table, bins, {name: (column, part) for name, (column, part) in dates.items()})
+    return Selection(indices, options, backend, left_out, kind, features, kept)
+
+
+def _options(saved: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in saved.items() if name not in _KEEP_OPTIONS}
+    if pairs := _field(saved, "column_bins", list, type(None)):
+        is_pair = [
+            isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str | int) for pair in pairs
+        ]
+        _require(all(is_pair), "'column_bins' has the wrong type")
+    given["column_bins"] = None if pairs is None else dict(pairs)
+    groups = SELECTING if "method" in saved else SCORING
+    effective = Options.parse(given, groups, "a selection").effective(groups)
+    return effective | {name: saved[name] for name in _KEEP_OPTIONS if name in saved}
+
+
+def _table(columns: dict[str, Any], rows: list[Any], bins: list[FeatureBins]) -> pa.Table:
+    _require(_REQUIRED_COLUMNS.items() <= columns.items(), "its 'columns' lack one that every result has")
+    arrays = {}
+    for name, kind in columns.items():
+        _require(kind in _COLUMN_TYPES, f"the column {name!r} has an unknown type")
+        kinds = {"string": (str,), "bool": (bool,), "double": (float, int)}.get(kind, (int,))
+        kinds += () if name in _REQUIRED_COLUMNS else (type(None),)
+        arrays[name] = pa.array([_field(row, name, *kinds) for row in rows], pa.type_for_alias(kind))
+    cuts = [None if own.cuts is None else list(map(float, own.cuts)) for own in bins]
+    return pa.table(arrays | {"cuts": pa.array(cuts, pa.list_(pa.float64()))})
+
+
+def _bins(saved: dict[str, Any]) -> FeatureBins:
+    cuts, values, codes = (_field(saved, name, list, type(None)) for name in ("cuts", "values", "codes"))
+    rule, missing_code = _field(saved, "rule", str), _field(saved, "missing_code", int)
+    is_map = rule in ("categorical", "pooled")
+    shape = (cuts is not None, values is not None, codes is not None)
+    _require(
+        shape == (not is_map and rule != "presence", is_map, is_map), f"a feature's bins do not fit {rule!r}"
+    )
+    levels = 2
+    if cuts is not None:
+        _require(all(type(cut) in (int, float) and cut == cut for cut in cuts), "a cut is not a number")
+        _require(all(low < high for low, high in pairwise(cuts)), "a feature's cuts do not ascend")
+        levels = len(cuts) + 1
+    if values is not None:
+        kinds = set(map(type, values))
+        _require(kinds <= {int, float} or kinds in ({str}, {bool}), "a level map mixes types")
+        _require(
+            len(set(values)) == len(values) == len(codes), "a level map does not give each value one code"
+        )
+        _require(
+            all(type(code) is int and 0 <= code < len(codes) for code in codes), "a code is out of range"
+        )
+        levels = max(codes, default=0) + 1
+    _require(missing_code in (UNSEEN, levels), "a feature's missing code does not follow its last level")
+    return FeatureBins(rule, cuts, values, codes, missing_code)

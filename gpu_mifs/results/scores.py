@@ -1,0 +1,133 @@
+"""The result of scoring every feature."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.errors import OptionError
+from gpu_mifs.options import real_number, whole_number
+from gpu_mifs.packing.packed import Fit
+from gpu_mifs.ranking import lowest_tie, rank, tie_priority
+from gpu_mifs.results.selection import Selection
+from gpu_mifs.scoring import Findings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Scores:
+    """Every feature's score.
+
+    Attributes:
+        values: the scores in column order, as float64. NaN for a feature with no usable row.
+        options: the options in effect.
+        backend: the name of the back end that computed them.
+        rows_left_out: rows without a target, or incomplete ones under `missing="complete"`.
+        collisions: from `score_tables`, a table of every name that stood in several tables; otherwise None.
+    """
+
+    def __init__(self, fit: Fit, found: Findings, options: dict[str, Any], backend: str) -> None:
+        self._fit, self._found = fit, found
+        self.values: Array = found["score"]
+        self.options, self.backend, self.rows_left_out = options, backend, fit.rows_left_out
+        self.collisions: pa.Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """In column order."""
+        return list(self._fit.schema.names)
+
+    @cached_property
+    def ranking(self) -> Array:
+        """The features' indices, best first."""
+        priority = tie_priority(self._found["mi"], self.options["ties"])
+        return rank(self.values, self.options["alpha"] == 1, priority)
+
+    @cached_property
+    def table(self) -> "pa.Table":
+        """An Arrow table with a row for each feature, best first."""
+        from gpu_mifs.results.table import feature_table
+
+        return feature_table(self._fit, self._found, self.ranking, self._shown, {})
+
+    @property
+    def _shown(self) -> list[str]:
+        is_mi = self.options["measure"] == "mi" and self.options["alpha"] == 1
+        added = [
+            name for name in ("chance", "p_value", "p_family", "q_value", "origin") if name in self._found
+        ]
+        return added if is_mi else ["mi", *added]
+
+    def keep(
+        self, k: int | str | None = None, *, threshold: float | None = None, fdr: float | None = None
+    ) -> Selection:
+        """The best features, in rank order. With no argument, those that score above 0.
+
+        Args:
+            k: keep this many, even ones that score 0, or "all". A NaN score is never kept.
+            threshold: keep scores of at least this.
+            fdr: keep those whose q-value is at most this; the scores must come from a permutation test.
+
+        Several arguments keep what passes all of them.
+        """
+        rule = keep_rule(k, threshold, fdr)
+        passes = ~np.isnan(self.values) if rule else self.values > 0
+        if threshold is not None:
+            lowest = rule["threshold"]
+            # A score that equals the threshold but for rounding passes; 0 never passes a positive one.
+            if 0 < lowest < np.inf:
+                lowest = max(lowest_tie(lowest, 1.0 if self.options["alpha"] == 1 else lowest), lowest / 2)
+            passes &= self.values >= lowest
+        if fdr is not None:
+            if "q_value" not in self._found:
+                raise OptionError(
+                    "keep(fdr=...) needs a permutation test; score with permutations=200 or more"
+                )
+            passes &= self._found["q_value"] <= fdr
+        indices = self.ranking[passes[self.ranking]][: None if k == "all" else rule.get("k")]
+        return Selection.of(
+            self._fit, self._found, indices, self._shown, {}, self.options | rule, self.backend
+        )
+
+    def plot(self, kind: str = "top", *, k: int = 20, ax: Any = None) -> Any:
+        """Draws the `k` best scores, and returns the Matplotlib axes."""
+        from gpu_mifs.results import plots
+
+        return plots.plot_scores(self, kind, k, ax)
+
+    @property
+    def title(self) -> str:
+        """One line that says what was scored."""
+        from gpu_mifs.results.display import measure_name
+
+        left_out = f", {self.rows_left_out:,} rows left out" if self.rows_left_out else ""
+        return f"{len(self):,} features by {measure_name(self.options)} ({self.backend}{left_out})"
+
+    def __repr__(self) -> str:
+        from gpu_mifs.results.display import as_text
+
+        return as_text(self.title, self.table)
+
+    def _repr_html_(self) -> str:
+        from gpu_mifs.results.display import as_html
+
+        return as_html(self.title, self.table)
+
+
+def keep_rule(k: Any, threshold: Any, fdr: Any) -> dict[str, Any]:
+    """The arguments of `keep` that are given, checked."""
+    rule: dict[str, Any] = {}
+    if k is not None:
+        rule["k"] = k if isinstance(k, str) and k == "all" else whole_number("k", k, 0)
+    if threshold is not None:
+        rule["threshold"] = real_number("threshold", threshold)
+    if fdr is not None:
+        rule["fdr"] = real_number("fdr", fdr)
+        if not 0 < rule["fdr"] <= 1:
+            raise OptionError(f"fdr must be above 0 and at most 1, such as 0.05, not {fdr!r}")
+    return rule

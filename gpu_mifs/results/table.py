@@ -1,0 +1,57 @@
+"""A result's Arrow table."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.arrow import text_to_arrow, to_arrow
+from gpu_mifs.packing.packed import Fit
+from gpu_mifs.scoring import Findings
+
+
+def feature_table(
+    fit: Fit, found: Findings, indices: Array, shown: Sequence[str], steps: Mapping[str, Array]
+) -> pa.Table:
+    """A row for each of `indices`. `shown` names further findings, and `steps` are columns already in that order."""
+    bins = fit.bins.take(indices)
+    labels, label_of = bins.labels()
+    columns = {
+        "feature": text_to_arrow(names_at(fit.schema.names, indices)),
+        "index": to_arrow(indices.astype(np.int64)),
+        "score": to_arrow(steps["score"] if "score" in steps else found["score"][indices]),
+        "rows": to_arrow(found["rows"][indices]),
+        "levels": to_arrow(found["levels"][indices]),
+        "bins": text_to_arrow(labels).take(to_arrow(label_of)),
+    }
+    columns |= {name: to_arrow(values) for name, values in steps.items()}
+    for name in shown:
+        values = found[name][indices]
+        columns[name] = text_to_arrow(values.tolist()) if values.dtype == object else to_arrow(values)
+    if "present" in found:
+        present = found["present"][indices].astype(np.int64)
+        columns["present"] = to_arrow(present, present >= 0)
+        columns["top_class"] = _labels(fit.labels).take(to_arrow(found["top_class"][indices], present > 0))
+    columns["entropy"] = to_arrow(found["entropy"][indices])
+    cuts, offsets, is_cut = bins.cuts()
+    columns["cuts"] = pa.ListArray.from_arrays(
+        to_arrow(offsets.astype(np.int32)), to_arrow(cuts), mask=to_arrow(~is_cut)
+    )
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def names_at(names: Sequence[str], indices: Array) -> list[str]:
+    names = list(names) if 8 * len(indices) > len(names) else names  # lazy names are faster in bulk
+    return [names[index] for index in indices.tolist()]
+
+
+def _labels(labels: list[Any]) -> pa.Array:
+    if (
+        len(set(map(type, labels))) > 1
+        or isinstance(labels[0], str)
+        or (values := np.array(labels)).dtype == object
+    ):
+        return text_to_arrow(list(map(str, labels)))
+    return to_arrow(values)

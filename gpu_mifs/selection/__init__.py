@@ -1,0 +1,1 @@
+"""Greedy selection: one loop, with each criterion in a few lines."""

@@ -1,0 +1,85 @@
+"""The criteria. f is a candidate, s a pick so far and C the class; docs/selection.md has the formulas."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gpu_mifs import measures
+from gpu_mifs.arrays import Array
+from gpu_mifs.errors import OptionError
+from gpu_mifs.measures import Sums
+from gpu_mifs.options import Options
+
+
+class Pair(NamedTuple):
+    """Candidates against the last pick. The fields are sums of n log n, as in `Sums`."""
+
+    sums: Sums
+    f: Array
+    fc: Array
+    c: int
+    total: int
+    options: Options
+
+    def gain(self) -> Array:
+        """I(f;C | s). For mRMR the pick stands in for the class and there is no condition: I(f;s)."""
+        return measures.score(self.sums, "mi", self.options.alpha, self.options.side)
+
+    def unshared_redundancy(self) -> Array:
+        """I(f;s) - I(f;s | C)"""
+        sums = self.sums
+        redundancy = sums.bits(sums.fs - self.f + (self.total - sums.s))
+        return redundancy - sums.bits(sums.fsc - self.fc + (self.c - sums.sc))
+
+    def joint_information(self) -> Array:
+        """I(f,s;C)"""
+        return self.sums.bits(self.sums.fsc - self.sums.fs + (self.total - self.c))
+
+    def normalized_joint_information(self) -> Array:
+        """I(f,s;C) / H(f,s,C)"""
+        return self.joint_information() / self.sums.bits(self.total - self.sums.fsc)
+
+    def harmful_redundancy(self) -> Array:
+        return self.sums.contexts.xp.maximum(self.unshared_redundancy(), 0.0)
+
+
+@dataclass(frozen=True)
+class Criterion:
+    # What the candidates are counted against: the last pick alone, it with the class, or all picks with it.
+    against: Literal["nothing", "pick", "pick and class", "all picks"]
+    term: Callable[[Pair], Array] | None
+    running: Literal["sum", "min", "last"]  # how the terms of the picks combine
+    # The weight with which the running value is taken off the relevance. Without one, it is the criterion.
+    weight: Callable[[int, Options], float] | None = None
+    starts_at_relevance: bool = False
+
+
+CRITERIA = {
+    "mim": Criterion("nothing", None, "last", starts_at_relevance=True),
+    "mrmr": Criterion("pick", Pair.gain, "sum", lambda picks, options: 1 / picks),
+    "mifs": Criterion("pick", Pair.gain, "sum", lambda picks, options: options.beta),
+    "cife": Criterion("pick and class", Pair.unshared_redundancy, "sum", lambda picks, options: 1.0),
+    "icap": Criterion("pick and class", Pair.harmful_redundancy, "sum", lambda picks, options: 1.0),
+    "jmi": Criterion("pick and class", Pair.joint_information, "sum"),
+    "jmim": Criterion("pick and class", Pair.joint_information, "min"),
+    "disr": Criterion("pick and class", Pair.normalized_joint_information, "sum"),
+    "njmim": Criterion("pick and class", Pair.normalized_joint_information, "min"),
+    "cmim": Criterion("pick and class", Pair.gain, "min", starts_at_relevance=True),
+    "cmi": Criterion("all picks", Pair.gain, "last"),
+}
+
+
+def check_method(options: Options, missing: str) -> None:
+    method = options.method
+    if options.alpha != 1 and method not in ("mim", "mrmr", "cmi"):
+        raise OptionError(
+            f"method={method!r} exists only at alpha=1; for other orders use 'mim', 'mrmr' or 'cmi'"
+        )
+    if options.alpha != 1 and method == "cmi" and options.side != "class":
+        raise OptionError("away from alpha=1, method='cmi' exists only with side='class'")
+    if missing == "pairwise" and method != "mim":
+        raise OptionError(
+            f"method={method!r} needs the same rows for every feature; use missing='level' or 'complete'"
+        )
+    if options.beta != 1 and method != "mifs":
+        raise OptionError(f"beta belongs to method='mifs', not to {method!r}; leave it out")

@@ -1,0 +1,101 @@
+"""The greedy loop."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.errors import OptionError
+from gpu_mifs.inputs.names import find_features
+from gpu_mifs.options import Options
+from gpu_mifs.packing.packed import Packed
+from gpu_mifs.progress import track
+from gpu_mifs.ranking import lowest_tie, tie_priority
+from gpu_mifs.scoring import Findings
+from gpu_mifs.selection.candidates import Candidates, Contenders
+
+
+class Step(NamedTuple):
+    feature: int
+    criterion: float
+    redundancy: float
+    tied: int  # candidates that tied for this pick, itself included; 0 for one that was included by name
+
+
+class Pool(Protocol):
+    """All candidates, wherever they are."""
+
+    def contenders(self, reference: float) -> Contenders: ...
+
+    def describe(self, feature: int) -> Contenders: ...
+
+    def take(self, feature: int) -> None:
+        """Closes a feature and scores the others against it."""
+
+
+class LocalPool:
+    def __init__(self, packed: Packed, found: Findings, eligible: Array, options: Options) -> None:
+        picks: list[int] = []
+        self.packed, self.picks = packed, picks
+        self.candidates = Candidates(packed, found, eligible, options, lambda pick: packed.codes(picks[pick]))
+
+    def contenders(self, reference: float) -> Contenders:
+        return self.candidates.contenders(reference)
+
+    def describe(self, feature: int) -> Contenders:
+        return self.candidates.describe(np.array([feature]))
+
+    def take(self, feature: int) -> None:
+        self.picks.append(feature)
+        self.candidates.close(feature)
+        self.candidates.add_pick(self.packed.codes(feature))
+
+
+def named_features(names: Sequence[str], k: int, options: Options) -> tuple[list[int], list[int]]:
+    """The indices of `include` and `exclude`."""
+    include, exclude = (
+        find_features(options.include, names, "include"),
+        find_features(options.exclude, names, "exclude"),
+    )
+    if len(set(include)) < len(include):
+        raise OptionError("include names a feature twice; give each once")
+    if both := set(include) & set(exclude):
+        raise OptionError(f"{names[min(both)]!r} is in both include and exclude; take it out of one")
+    if len(include) > k:
+        raise OptionError(f"include names {len(include)} features, but k={k} counts them too; raise k")
+    return include, exclude
+
+
+def eligible_features(found: Findings, include: list[int], exclude: list[int], names: Sequence[str]) -> Array:
+    eligible = found["levels"] > 1
+    if idle := [feature for feature in include if not eligible[feature]]:
+        raise OptionError(
+            f"include: {names[idle[0]]!r} is constant or empty, so it cannot be picked; leave it out"
+        )
+    eligible[exclude] = False
+    return eligible
+
+
+def pick_greedily(pool: Pool, found: Findings, include: list[int], k: int, options: Options) -> list[Step]:
+    """`k` steps; the pool must hold that many candidates."""
+    relevance, steps = found["score"], []
+    absolute_ties = options.alpha == 1 or options.method == "cmi"
+    reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
+    priority = cache(lambda: tie_priority(found["mi"], options.ties))
+    for number in track(range(k), k, "selecting", options.progress):
+        if number:
+            pool.take(steps[-1].feature)
+        if number < len(include):
+            (features, values, redundancy), place, tied = pool.describe(include[number]), 0, 0
+        else:
+            features, values, redundancy = pool.contenders(reference)
+            place, tied = 0, 1
+            if len(features) > 1:
+                best = values == values.max()
+                floor = lowest_tie(values.max(), 1.0 if absolute_ties else relevance[features[best]].max())
+                ties = np.flatnonzero(values >= floor)
+                place, tied = ties[priority()[features[ties]].argmin()], len(ties)
+        steps.append(Step(int(features[place]), float(values[place]), float(redundancy[place]), tied))
+    return steps

@@ -1,0 +1,72 @@
+"""The CPUs this process may use, and one pool of threads for all its work."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+_this_thread = threading.local()
+
+
+def usable_cpus() -> int:
+    """Those of the job or container, which may be far fewer than the machine's."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cpus, _container_cpus() or cpus)
+
+
+@cache
+def _container_cpus() -> int | None:
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    except (OSError, ValueError):  # no control group, or a quota of "max"
+        return None
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, "gpu_mifs")  # threads start only as they are needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork
+
+
+def in_parallel_work() -> bool:
+    return getattr(_this_thread, "busy", False)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """The results in order. The calling thread works too, and calls from within the work run serially."""
+    if min(threads, len(items)) <= 1 or in_parallel_work():
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        _this_thread.busy = True
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            _this_thread.busy = False
+            for _ in waiting:  # after an error or Ctrl-C, leave the other threads nothing to start
+                pass
+
+    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        helpers = [helper for helper in helpers if not helper.cancel()]
+        wait(helpers)
+    for helper in helpers:
+        helper.result()
+    return results

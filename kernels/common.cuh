@@ -1,0 +1,86 @@
+// Joined as text ahead of every kernel file. NVRTC has no standard headers, so there is no #include.
+//
+// Template parameters are named for what they hold, and the launcher takes their types from its
+// arguments: Value (input numbers), Code (levels), Cell (contexts), Index (of a sparse matrix), Word (any bits).
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef long long i64;
+
+constexpr int WARP = 32;
+constexpr u32 ALL_LANES = 0xffffffffu;
+
+// One 16-byte load, or several side by side.
+template <class T, int N = 16 / sizeof(T)> struct __align__(16) Vector {
+    T items[N];
+};
+
+__device__ __forceinline__ i64 thread_in_grid() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// Each of `team` neighbouring lanes (1 or a whole warp) gets the result for all of them.
+template <class T, class Combine> __device__ __forceinline__ T combined(T value, int team, Combine combine) {
+    for (int distance = team / 2; distance > 0; distance /= 2)
+        value = combine(value, __shfl_xor_sync(ALL_LANES, value, distance));
+    return value;
+}
+template <class T> __device__ __forceinline__ T team_sum(T value, int team = WARP) {
+    return combined(value, team, [](T a, T b) { return a + b; });
+}
+template <class T> __device__ __forceinline__ T team_max(T value, int team = WARP) {
+    return combined(value, team, [](T a, T b) { return a > b ? a : b; });
+}
+
+// Values are compared through unsigned keys in the same order, with -0.0 as 0. Comparing floats
+// would not do: CuPy compiles with -ftz, which makes every float32 subnormal equal to 0.
+__device__ __forceinline__ u32 key_of(u8 value) { return value; }
+__device__ __forceinline__ u32 key_of(int value) { return (u32)value ^ 0x80000000u; }
+__device__ __forceinline__ u64 key_of(i64 value) { return (u64)value ^ (1ull << 63); }
+__device__ __forceinline__ u64 key_of(u64 value) { return value; }
+template <class Bits> __device__ __forceinline__ Bits key_of_float(Bits bits) {
+    const Bits sign = (Bits)1 << (8 * sizeof(Bits) - 1);
+    return bits > sign ? ~bits : bits | sign;
+}
+__device__ __forceinline__ u32 key_of(float value) { return key_of_float(__float_as_uint(value)); }
+__device__ __forceinline__ u64 key_of(double value) { return key_of_float((u64)__double_as_longlong(value)); }
+
+template <class Value> __device__ __forceinline__ bool is_missing(Value value) { return value != value; }
+
+// The host cuts features into pieces of bounded length, one for each block, so that a long feature
+// among short ones keeps the whole GPU busy.
+struct Piece {
+    i64 feature, start, stop;
+};
+__device__ __forceinline__ Piece piece_of_block(const i64* pieces) {
+    const i64* own = pieces + 3 * (i64)blockIdx.x;
+    return {own[0], own[1], own[2]};
+}
+
+// The block's threads share the values from start to stop, in 16-byte loads wherever those are aligned.
+template <class Value, class Visit>
+__device__ __forceinline__ void for_each_value(const Value* values, i64 start, i64 stop, Visit visit) {
+    constexpr int WIDTH = 16 / sizeof(Value);
+    const i64 to_boundary = (16 - (u64)(values + start) % 16) % 16 / sizeof(Value);
+    const i64 head = start + to_boundary < stop ? start + to_boundary : stop;
+    const i64 tail = head + (stop - head) / WIDTH * WIDTH;
+    for (i64 place = start + threadIdx.x; place < head; place += blockDim.x) visit(values[place]);
+    for (i64 place = head + (i64)threadIdx.x * WIDTH; place < tail; place += (i64)blockDim.x * WIDTH) {
+        const Vector<Value> vector = *(const Vector<Value>*)(values + place);
+#pragma unroll
+        for (int item = 0; item < WIDTH; ++item) visit(vector.items[item]);
+    }
+    for (i64 place = tail + threadIdx.x; place < stop; place += blockDim.x) visit(values[place]);
+}
+
+// How many of `count` ascending items lie below `key`.
+template <class Key, class Item> __device__ __forceinline__ int count_below(Key key, int count, Item item) {
+    int below = 0;
+    while (count > 0) {
+        const int half = count / 2;
+        const bool passed = item(below + half) < key;
+        below += passed ? half + 1 : 0;
+        count = passed ? count - half - 1 : half;
+    }
+    return below;
+}

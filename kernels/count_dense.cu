@@ -1,0 +1,71 @@
+// Joint histograms of dense codes. `counts` is contexts by cells by slots and comes zeroed. Level 0 has
+// no slot and is never counted. The grid is features (or groups of them) by row tiles by contexts.
+// Columns of `codes` and `cells` are `stride` long, which is a multiple of 16.
+
+constexpr int GROUP = 4;  // features that share one read of the context
+constexpr int ROWS = 16;  // that a thread takes at a time
+constexpr int DENSE_THREADS = 512;
+
+// Counts in shared memory: `group` tables of `table_cells` counters, each counter in `copies` copies
+// (a power of two). A lane uses the copy of its own number, so with 32 copies no two lanes of a warp meet
+// in a bank, however skewed the codes are.
+template <class Code, class Cell>
+__global__ void __launch_bounds__(DENSE_THREADS)
+count_dense(const Code* __restrict__ codes, i64 stride, i64 rows, const i64* __restrict__ columns,
+            const i64* __restrict__ offsets, i64 features, const Cell* __restrict__ cells, int size, int group,
+            int table_cells, int copies, int* counts) {
+    extern __shared__ int tables[];
+    const i64 first = (i64)blockIdx.x * group;
+    const int members = features - first < group ? features - first : group;
+    const int table_words = table_cells * copies, level_words = size * copies;
+    for (int word = threadIdx.x; word < members * table_words; word += blockDim.x) tables[word] = 0;
+    __syncthreads();
+
+    const Code* member_codes[GROUP];
+#pragma unroll
+    for (int member = 0; member < GROUP; ++member)
+        member_codes[member] = codes + columns[first + (member < members ? member : 0)] * stride;
+    const Cell* context = cells + blockIdx.z * stride;
+    const int origin = (int)(threadIdx.x & (copies - 1)) - level_words;  // of level 0, before the table
+    const i64 whole = rows / ROWS * ROWS, step = (i64)gridDim.y * blockDim.x * ROWS;
+    for (i64 row = ((i64)blockIdx.y * blockDim.x + threadIdx.x) * ROWS; row < whole; row += step) {
+        const auto row_cells = *(const Vector<Cell, ROWS>*)(context + row);
+#pragma unroll
+        for (int member = 0; member < GROUP; ++member) {
+            if (member >= members) break;
+            const auto row_codes = *(const Vector<Code, ROWS>*)(member_codes[member] + row);
+#pragma unroll
+            for (int item = 0; item < ROWS; ++item) {
+                const int code = row_codes.items[item];
+                const int word = origin + row_cells.items[item] * copies + code * level_words;
+                if (code) atomicAdd(tables + (member * table_words + word), 1);
+            }
+        }
+    }
+    if (const i64 row = whole + threadIdx.x; blockIdx.y == 0 && row < rows)
+        for (int member = 0; member < members; ++member)
+            if (const int code = codes[columns[first + member] * stride + row])
+                atomicAdd(tables + (member * table_words + origin + context[row] * copies + code * level_words), 1);
+    __syncthreads();
+
+    const i64 slots = offsets[features];
+    for (int counter = threadIdx.x; counter < members * table_cells; counter += blockDim.x) {
+        int count = 0;  // each thread starts at another copy, to keep to its own bank
+        for (int copy = 0; copy < copies; ++copy) count += tables[counter * copies + ((copy + counter) & (copies - 1))];
+        const int within = counter % table_cells;
+        const i64 slot = offsets[first + counter / table_cells] + within / size;
+        if (count) atomicAdd(counts + ((i64)blockIdx.z * size + within % size) * slots + slot, count);
+    }
+}
+
+// For tables too large for shared memory. With that many counters, few threads meet at one.
+template <class Code, class Cell>
+__global__ void count_dense_global(const Code* __restrict__ codes, i64 stride, i64 rows,
+                                   const i64* __restrict__ columns, const i64* __restrict__ offsets, i64 features,
+                                   const Cell* __restrict__ cells, int size, int* counts) {
+    const Code* column = codes + columns[blockIdx.x] * stride;
+    const Cell* context = cells + blockIdx.z * stride;
+    const i64 slots = offsets[features], origin = (i64)blockIdx.z * size * slots + offsets[blockIdx.x] - 1;
+    for (i64 row = (i64)blockIdx.y * blockDim.x + threadIdx.x; row < rows; row += (i64)gridDim.y * blockDim.x)
+        if (const int code = column[row]) atomicAdd(counts + (origin + context[row] * slots + code), 1);
+}

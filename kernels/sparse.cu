@@ -1,0 +1,66 @@
+// Checks and joint histograms of compressed sparse matrices. `counts` is contexts by cells by slots and
+// comes zeroed. Without `has_codes`, every entry is level 1.
+
+// faults[0] is set if an index is out of range, and faults[1] if one fails to rise. A warp takes a line.
+template <class Index>
+__global__ void check_indices(const i64* __restrict__ pointers, i64 lines, const Index* __restrict__ indices,
+                              i64 size, int* faults) {
+    const i64 line = thread_in_grid() / WARP;
+    if (line >= lines) return;
+    bool outside = false, falls = false;
+    const i64 start = pointers[line], stop = pointers[line + 1];
+    for (i64 entry = start + threadIdx.x % WARP; entry < stop; entry += WARP) {
+        const Index index = indices[entry];
+        outside |= index < 0 || index >= size;
+        falls |= entry > start && index <= indices[entry - 1];
+    }
+    if (outside) atomicMax(faults, 1);
+    if (falls) atomicMax(faults + 1, 1);
+}
+
+// CSR, one context. A warp takes a row, so its reads are coalesced and no two of its lanes share a counter.
+// A row whose cell is negative is not read. The counters of a vocabulary stay in the L2 cache.
+// With `has_slots`, first_slots[column] is the column's first slot, or negative to pass it over.
+template <class Index, class Code>
+__global__ void count_rows(const i64* __restrict__ pointers, i64 rows, const Index* __restrict__ indices,
+                           const Code* __restrict__ codes, int has_codes, const int* __restrict__ first_slots,
+                           int has_slots, const int* __restrict__ cells, i64 slots, int* counts) {
+    const i64 row = thread_in_grid() / WARP;
+    if (row >= rows || cells[row] < 0) return;
+    int* table = counts + cells[row] * slots;
+    const i64 stop = pointers[row + 1];
+    for (i64 entry = pointers[row] + threadIdx.x % WARP; entry < stop; entry += WARP) {
+        const i64 first = has_slots ? first_slots[indices[entry]] : indices[entry];
+        const int code = has_codes ? codes[entry] : 1;
+        if (first >= 0 && code) atomicAdd(table + first + code - 1, 1);
+    }
+}
+
+// CSC, any number of contexts in one pass. keys[row][context] is the row's cell among the `size` cells of
+// all contexts. Neighbouring threads take one entry's contexts, so they read `keys` together and never
+// share a counter. One block for each piece; it counts in shared memory if its table fits `room` counters.
+template <class Index, class Code>
+__global__ void count_columns(const i64* __restrict__ pieces, const Index* __restrict__ rows,
+                              const Code* __restrict__ codes, int has_codes, const i64* __restrict__ offsets,
+                              const int* __restrict__ keys, int contexts, int size, i64 slots, int room, int* counts) {
+    extern __shared__ int table[];
+    const Piece piece = piece_of_block(pieces);
+    const i64 first = offsets[piece.feature], needed = (offsets[piece.feature + 1] - first) * size;
+    const int counters = needed <= room ? needed : 0;
+    for (int counter = threadIdx.x; counter < counters; counter += blockDim.x) table[counter] = 0;
+    __syncthreads();
+
+    const u32 items = (piece.stop - piece.start) * contexts;
+    for (u32 item = threadIdx.x; item < items; item += blockDim.x) {
+        const i64 entry = piece.start + item / contexts;
+        const int code = has_codes ? codes[entry] : 1;
+        if (!code) continue;
+        const int cell = keys[(i64)rows[entry] * contexts + item % contexts];
+        if (counters) atomicAdd(table + (code - 1) * size + cell, 1);
+        else atomicAdd(counts + cell * slots + first + code - 1, 1);
+    }
+    __syncthreads();
+
+    for (int counter = threadIdx.x; counter < counters; counter += blockDim.x)
+        if (table[counter]) atomicAdd(counts + counter % size * slots + first + counter / size, table[counter]);
+}
