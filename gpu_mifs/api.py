@@ -71,7 +71,7 @@ def score_for_display(X: Any, y: Any = None, **options: Any) -> Scores:
 def _scores(data: Source | Packed, options: Options, *, chance_in_tables: bool = False) -> Scores:
     packed = _packed(data, options, 1 + options.permutations / 4)
     with_chance = chance_in_tables and packed.fit.schema.kind == "table" and options.alpha == 1
-    found = score_features(packed, options, with_chance=with_chance)
+    found = score_features(packed, options, with_chance=with_chance, with_other_side=True)
     if options.permutations:
         found |= permutation_test(packed, options, found)
     return Scores(packed.fit, found, options.effective(SCORING) | packed.fit.options, packed.backend.name)

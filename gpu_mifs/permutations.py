@@ -16,6 +16,7 @@ from gpu_mifs.scoring import Findings
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data
+FAMILY_ONE_IN = 20  # the level of the threshold that plots draw
 ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order rounds differently
 
 
@@ -89,7 +90,9 @@ def judge_scores(
         for start in track(starts, len(starts), "shuffling", options.progress):
             yield nulls(start, min(shared, last - start))[:, columns]
 
-    results = {name: np.full(len(found["rows"]), np.nan) for name in ("p_value", "p_family", "q_value")}
+    results: Findings = {
+        name: np.full(len(found["rows"]), np.nan) for name in ("p_value", "p_family", "q_value")
+    }
     if not len(defined):
         return results
     freedom = np.maximum((found["levels"][defined] - 1) * (classes - 1), 1)
@@ -99,11 +102,11 @@ def judge_scores(
     own_floor = floor + chance  # the nulls are not corrected for chance
     standard = (own_floor - mean) / spread
     order = xp.argsort(standard)
-    hits, family_hits, pooled_hits = xp.zeros((3, len(defined)), np.int64)
+    hits, pooled_hits = xp.zeros((2, len(defined)), np.int64)
+    highest = []  # one number for each shuffle
     for scores in batches(PILOT, PILOT + shuffles):
         hits += (scores >= own_floor).sum(axis=0)
-        highest = (scores - chance if options.measure == "corrected_mi" else scores).max(axis=1)
-        family_hits += len(scores) - xp.searchsorted(xp.sort(highest), floor)
+        highest.append((scores - chance if options.measure == "corrected_mi" else scores).max(axis=1))
         scores -= mean
         scores /= spread
         pooled = scores.reshape(-1)
@@ -111,7 +114,10 @@ def judge_scores(
         pooled_hits += len(pooled) - xp.searchsorted(pooled, standard[order])
 
     results["p_value"][defined] = (1 + to_host(hits)) / (1 + shuffles)
-    results["p_family"][defined] = (1 + to_host(family_hits)) / (1 + shuffles)
+    maxima = np.sort(to_host(xp.concatenate(highest)))
+    results["p_family"][defined] = (1 + shuffles - np.searchsorted(maxima, to_host(floor))) / (1 + shuffles)
+    if allowed := (1 + shuffles) // FAMILY_ONE_IN:
+        results["family_threshold"] = float(maxima[-allowed])
     # Benjamini-Hochberg on p-values from the pooled null, which are as many times finer as there are features.
     pooled_p = (1 + to_host(pooled_hits)) / (1 + shuffles * len(defined))
     rates = pooled_p * len(defined) / np.arange(len(defined), 0, -1)

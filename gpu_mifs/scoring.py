@@ -21,7 +21,9 @@ Findings = dict[str, Array]
 CHANCE_NOISE = 1e-13  # a corrected score this small is rounding, as when every row is a level
 
 
-def score_features(packed: Packed, options: Options, *, with_chance: bool = False) -> Findings:
+def score_features(
+    packed: Packed, options: Options, *, with_chance: bool = False, with_other_side: bool = False
+) -> Findings:
     by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     parts = []
     for block, _, counts in packed.count(packed.classes):
@@ -32,6 +34,9 @@ def score_features(packed: Packed, options: Options, *, with_chance: bool = Fals
             first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.count)
             found["present"] = np.append(slot_rows, -1)[first]
             found["top_class"] = np.append(to_host(counts.top_classes()), 0)[first]
+        if with_other_side and options.alpha != 1 and by_presence.all():
+            other_side = "feature" if options.side == "class" else "class"
+            found["other_side"] = to_host(measures.arimoto(sums, options.alpha, other_side)[0])
         parts.append((block.features, found))
     return _gathered(parts, packed.shape[1])
 

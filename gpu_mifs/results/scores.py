@@ -25,6 +25,8 @@ class Scores:
         options: the options in effect.
         backend: the name of the back end that computed them.
         rows_left_out: rows without a target, or incomplete ones under `missing="complete"`.
+        other_side: for presence features away from order 1, the scores on the other side; otherwise None.
+        family_threshold: after a permutation test, the score above which `p_family` is at most 0.05.
         collisions: from `score_tables`, a table of every name that stood in several tables; otherwise None.
     """
 
@@ -33,6 +35,8 @@ class Scores:
         self.values: Array = found["score"]
         self.options, self.backend, self.rows_left_out = options, backend, fit.rows_left_out
         self.collisions: pa.Table | None = None
+        self.other_side: Array | None = found.get("other_side")
+        self.family_threshold: float | None = found.get("family_threshold")
 
     def __len__(self) -> int:
         return len(self.values)
