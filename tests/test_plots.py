@@ -1,0 +1,156 @@
+"""What each picture holds. Drawing one also shows that it fits, since Matplotlib's warnings are errors."""
+
+import math
+import sys
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import sparse
+
+import gpu_mifs as gm
+from gpu_mifs.cli import main
+from tests.test_selection import information, sided
+
+rng = np.random.default_rng(0)
+y = rng.integers(0, 2, 200)
+X = (rng.random((200, 6)) < 0.05 + y[:, None] * np.linspace(0.1, 0.6, 6)).astype(int)
+WORDS = {"bins": "presence", "backend": "numpy"}
+
+
+def drawn(result, *kind, **options):
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    ax = figure.subplots()
+    assert result.plot(*kind, ax=ax, **options) is ax
+    figure.draw_without_rendering()
+    return ax
+
+
+def names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def curves(ax):
+    return {line.get_label(): line for line in ax.lines if not line.get_label().startswith("_")}
+
+
+def test_top_scores_best_first():
+    scores, expected = gm.score(X, y, **WORDS), np.array([information(x, y) for x in X.T])
+    best = np.argsort(-expected)[:3]
+    for ax in drawn(scores, k=3), drawn(scores.keep(k=3)):
+        assert names(ax) == list(map(str, best)) and ax.yaxis_inverted()
+        assert [bar.get_width() for bar in ax.patches] == pytest.approx(expected[best])
+        assert not curves(ax)
+
+
+def test_threshold_of_a_permutation_test():
+    scores = gm.score(X, y, permutations=39, **WORDS)
+    (line,) = curves(drawn(scores)).values()
+    above = scores.table["score"].to_numpy() > line.get_xdata()[0]
+    assert above.any()
+    assert above.tolist() == (scores.table["p_family"].to_numpy() <= 0.05).tolist()
+
+
+def test_awkward_names():
+    given = ["from $5 to $x_{", "W" * 300, "Привет", "two\nlines", "\U00013000", "日本語"]
+    ax = drawn(gm.score(X, y, names=given, **WORDS))
+    assert {"from $5 to $x_{", "Привет", "two\\nlines"} <= set(names(ax))
+    assert {"\U00013000", "\\U00013000"} & set(names(ax))  # as the installed fonts allow
+    assert ax.get_position().width > 0.3
+
+
+def test_nothing_to_draw():
+    assert names(drawn(gm.score(X, y, **WORDS).keep(k=0))) == []
+    assert names(drawn(gm.select(X, y, k=0, **WORDS))) == []
+    assert names(drawn(gm.score([[0, np.nan], [1, np.nan]], [0, 1], missing="pairwise"))) == ["0"]
+    sides = curves(drawn(gm.score(X * 0, y, alpha=math.inf, **WORDS), "sides"))
+    assert [label.split(" side ")[1] for label in sides] == ["(6 score 0 and are not drawn)"] * 2
+
+
+def test_fifty_thousand_features():
+    wide = sparse.random_array((200, 50_000), density=0.01, format="csr", random_state=0)
+    scores = gm.score(wide, y, alpha=2, **WORDS)
+    assert len(names(drawn(scores))) == 20
+    ax = drawn(scores, k=50_000)
+    assert len(ax.get_children()) < 20 and ax.get_ylim() == (50_000, 1)
+    assert all(line.get_rasterized() for line in curves(drawn(scores, "sides")).values())
+
+
+@pytest.mark.parametrize("scored_side", ["class", "feature"])
+def test_both_sides_by_word_rate(scored_side):
+    lines = curves(drawn(gm.score(X, y, alpha=2, side=scored_side, **WORDS), "sides"))
+    for side in "class", "feature":
+        expected = sorted((x.mean(), sided(x, y, 2, side)) for x in X.T)
+        np.testing.assert_allclose(sorted(map(tuple, lines[f"{side} side"].get_xydata())), expected)
+
+
+@pytest.mark.parametrize(
+    ("method", "labels"),
+    [
+        ("mrmr", ["relevance", "redundancy", "criterion"]),
+        ("mim", ["relevance"]),
+        ("cmim", ["relevance", "criterion"]),
+        ("jmi", ["relevance", "criterion per earlier pick"]),
+    ],
+)
+def test_greedy_run_as_saved_and_loaded(method, labels, tmp_path):
+    picked = gm.select(X, y, k=3, method=method, **WORDS)
+    picked.save(tmp_path / "picked.json")
+    ax, picks = drawn(gm.load(tmp_path / "picked.json")), X.T[picked.indices]
+    lines = {label: line.get_xdata() for label, line in curves(ax).items()}
+    assert names(ax) == picked.names and list(lines) == labels
+    assert lines["relevance"] == pytest.approx([information(x, y) for x in picks])
+    if method == "mrmr":
+        assert lines["redundancy"][:2] == pytest.approx([0, information(picks[0], picks[1])])
+    if method == "jmi":
+        assert lines[labels[1]][2] == pytest.approx(
+            np.mean([information(2 * picks[2] + s, y) for s in picks[:2]])
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "plot", "message"),
+    [
+        ({"bins": "presence"}, {"kind": "sides"}, "an alpha such as 2"),
+        ({"bins": "categorical", "alpha": 2}, {"kind": "sides"}, "bins='presence'"),
+        ({}, {"kind": "side"}, "did you mean 'sides'"),
+        ({}, {"k": 0}, "k must be a whole number of 1 or more"),
+    ],
+)
+def test_refusals(options, plot, message):
+    with pytest.raises(gm.OptionError, match=message):
+        gm.score(X, y, backend="numpy", **options).plot(**plot)
+
+
+def test_makes_its_own_axes():
+    from matplotlib import pyplot
+
+    matplotlib.use("agg")
+    ax = gm.score(X, y, **WORDS).plot()
+    pyplot.close(ax.figure)
+    assert len(ax.patches) == 6
+
+
+@pytest.fixture
+def arguments(tmp_path):
+    np.savetxt(tmp_path / "words.csv", np.c_[X, y], "%d", ",", header="a,b,c,d,e,f,y", comments="")
+    return [str(tmp_path / "words.csv"), "--target", "y", "--backend", "numpy", "--plot"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "start"),
+    [("score", "a.png", b"\x89PNG"), ("select", "a.pdf", b"%PDF"), ("score", "a.svg", b"<?xml")],
+)
+def test_command_writes_a_picture(command, name, start, arguments, tmp_path, capsys):
+    assert main([command, *arguments, str(tmp_path / name)]) == 0
+    assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_says_how_to_install_matplotlib(arguments, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(gm.OptionError, match=r"gpu-mifs\[plot\]"):
+        gm.score(X, y, **WORDS).plot()
+    assert main(["score", *arguments, str(tmp_path / "a.png")]) == 2
+    out, err = capsys.readouterr()
+    assert out == "" and "gpu-mifs[plot]" in err
