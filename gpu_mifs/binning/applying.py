@@ -13,6 +13,10 @@ def is_for_numbers(bins: FeatureBins) -> bool:
     return not bins.values or not isinstance(bins.values[0], str | bool)
 
 
+def is_for_text(bins: FeatureBins) -> bool:
+    return bool(bins.values and isinstance(bins.values[0], str))
+
+
 def number_codes(bins: FeatureBins, values: Array, missing: Array | None = None) -> Array:
     values = values.astype(
         np.float64 if values.dtype.kind == "f" else np.uint64 if values.dtype == np.uint64 else np.int64

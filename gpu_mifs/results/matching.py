@@ -1,0 +1,80 @@
+"""Finds a selection's features in new data: by position in a matrix, and by name in a table or a file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpu_mifs.arrays import on_device
+from gpu_mifs.binning.applying import is_for_text
+from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.inputs.names import require_unique
+from gpu_mifs.results.selection import Selection
+
+
+def source_names(selection: Selection) -> list[str]:
+    """The column that each kept feature comes from."""
+    dates = selection.kept.dates
+    return [dates[name][0] if name in dates else name for name in selection.names]
+
+
+def places_by_position(selection: Selection, width: int) -> list[int]:
+    if selection.kept.dates:
+        raise InputError("this selection holds parts of dates, which it finds by column name; pass a table")
+    if width != selection.input_features:
+        raise InputError(
+            f"X has {width:,} columns, but the selection was made on {selection.input_features:,} features; "
+            "pass the same features, without the target"
+        )
+    return selection.indices.tolist()
+
+
+def places_by_name(selection: Selection, columns: Sequence[str]) -> list[int]:
+    """Where each kept feature's column stands. A selection made on a matrix has only positions to go by."""
+    if selection.input_kind == "matrix":
+        return places_by_position(selection, len(columns))
+    sources = source_names(selection)
+    needed, place_of = set(sources), {name: place for place, name in enumerate(columns)}
+    require_unique([name for name in columns if name in needed])
+    for source in sources:
+        if source not in place_of:
+            raise InputError(
+                f"X has no column {source!r}, which the selection needs; {suggestion(source, columns)}"
+            )
+    return [place_of[source] for source in sources]
+
+
+def read_needed(selection: Selection, path: Any, csv: CsvOptions) -> Dataset:
+    """Reads files; of a table, only the columns that the selection needs."""
+    from gpu_mifs.inputs.files import read_files, shard_paths
+
+    if selection.input_kind != "table":
+        return read_files(shard_paths(path), csv)
+    sources = source_names(selection)
+    # Categories such as "01" must stay text, even in a file where all of them look like numbers.
+    texts = [source for source, bins in zip(sources, selection.kept.bins, strict=True) if is_for_text(bins)]
+    csv = replace(csv, categories=(*csv.categories, *texts))
+    return read_files(shard_paths(path), csv, columns=list(dict.fromkeys(sources)) or None)
+
+
+def sparse_columns(selection: Selection, dataset: Dataset) -> Any:
+    """The kept columns of a sparse matrix, as CSR or CSC."""
+    from gpu_mifs.backends import load
+    from gpu_mifs.packing.sparse_input import CleanMatrix
+
+    matrix = dataset.features
+    if not on_device(getattr(matrix, "data", None)):
+        matrix = CleanMatrix.of(load("numpy"), matrix).container
+    elif matrix.format not in ("csr", "csc"):
+        matrix = matrix.copy().tocsr()  # CuPy's conversion adds up repeats in place
+    if dataset.names is None:
+        return matrix[:, places_by_position(selection, matrix.shape[1])]
+    if selection.input_kind != "ids":
+        raise InputError(
+            "this selection was not made on an svmlight file, so its ids say nothing; pass a matrix"
+        )
+    # An id that a file never uses is a column of zeros there.
+    place_of, (rows, width) = {name: place for place, name in enumerate(dataset.names)}, matrix.shape
+    matrix.resize(rows, width + 1)
+    return matrix[:, [place_of.get(name, width) for name in selection.names]]
