@@ -87,6 +87,11 @@ def plain_column(data: pa.ChunkedArray, what: str) -> pa.ChunkedArray:
         raise InputError(f"{what} holds {kind} values; drop it, or split it into plain columns")
     if types.is_string_view(kind) or types.is_binary_view(kind):
         return data.cast(pa.large_string() if types.is_string_view(kind) else pa.large_binary())
+    if getattr(kind, "tz", None):
+        try:
+            _local(data[:1])
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{what} is in the unknown time zone {kind.tz!r}; convert it to UTC") from error
     if types.is_decimal(kind) and kind.scale == 0:
         try:
             return data.cast(pa.int64())
@@ -108,7 +113,8 @@ def table_features(table: pa.Table, date_parts: Sequence[str]) -> list[Column]:
     for column in parts:
         if column.name in taken:
             raise InputError(
-                f"the {column.part} of {column.source!r} would be named {column.name!r}, which is taken; rename one"
+                f"the {column.part} of {column.source!r} would be named {column.name!r}, which is taken; "
+                "rename one"
             )
     return plain + parts
 

@@ -3,7 +3,7 @@
 pandas, Polars and PyTorch are recognized by what they offer, so none is imported here.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 DLPACK_HOST_DEVICES = (1, 3)  # ordinary and pinned memory
+# Arrow has no 128-bit integers, and of objects it would be given only their addresses.
+POLARS_ONLY_TYPES = ("Int128", "UInt128", "Object")
 
 
 def library_of(container: Any) -> str:
@@ -39,6 +41,8 @@ def read_container(container: Any, *, as_table: bool = False) -> Dataset:
         return Dataset(_table(container.items()))
     if library_of(container) == "polars" and hasattr(container, "collect"):
         raise InputError("X is a lazy frame; call .collect() on it")
+    if library_of(container) == "polars" and hasattr(container, "get_columns"):
+        return Dataset(_table((column.name, column) for column in container.get_columns()))
     if hasattr(container, "schema") and hasattr(container, "__arrow_c_stream__"):
         import pyarrow as pa
 
@@ -84,20 +88,35 @@ def as_column(values: Any, what: str) -> "pa.ChunkedArray":
     """One column of any kind, in Arrow. None, NaN among objects, and masked values become nulls."""
     import pyarrow as pa
 
+    if isinstance(values, str | bytes | Mapping | Set):  # Arrow would take their letters or keys as rows
+        raise InputError(
+            f"{what} is a {type(values).__name__}; give a list or an array, with a value for each row"
+        )
     try:
         if library_of(values) == "polars":
-            return pa.chunked_array(values)
+            if str(values.dtype) not in POLARS_ONLY_TYPES:
+                return pa.chunked_array(values)
+            values = values.to_list()
         if hasattr(getattr(values, "dtype", None), "fill_value"):  # a sparse pandas column
             values = values.sparse.to_dense()
         if not isinstance(values, pa.Array | pa.ChunkedArray):
-            is_float = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f"
-            values = pa.array(values, from_pandas=not is_float)
-    except (pa.ArrowException, TypeError, OverflowError) as error:
+            values = _arrow_array(values)
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
         reason = " ".join(str(error).split())[:120]
         raise InputError(
             f"{what} mixes types or has an unusable one ({reason}); make it numbers or text"
         ) from error
     return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+
+
+def _arrow_array(values: Any) -> Any:
+    import pyarrow as pa
+
+    is_float = isinstance(getattr(values, "dtype", None), np.dtype) and values.dtype.kind == "f"
+    try:
+        return pa.array(values, from_pandas=not is_float)
+    except OverflowError:  # Arrow takes Python's integers to be signed
+        return pa.array(values, pa.uint64(), from_pandas=True)
 
 
 def _checked(matrix: Any) -> Any:
@@ -130,7 +149,7 @@ def _from_pandas(frame: Any, as_table: bool) -> Dataset:
         names = [str(name) for name in frame.columns]
         require_unique(names)
         if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-            return Dataset(frame.sparse.to_coo(), names=names)
+            return Dataset(_checked(frame.sparse.to_coo()), names=names)
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
             return Dataset(_checked(frame.to_numpy()), names=names)
     return Dataset(_table(frame.items()))
