@@ -30,7 +30,8 @@ def as_html(title: str, table: pa.Table) -> str:
     names, cells = _cells(table, SHOWN_ROWS)
     body = "".join(row("td", texts) for texts in zip(*cells, strict=True))
     more = "".join(f"<p>{line}</p>" for line in _more(table, SHOWN_ROWS))
-    return f"<p>{html.escape(title)}</p><table><thead>{row('th', names)}</thead><tbody>{body}</tbody></table>{more}"
+    head = row("th", names)
+    return f"<p>{html.escape(title)}</p><table><thead>{head}</thead><tbody>{body}</tbody></table>{more}"
 
 
 def measure_name(options: dict[str, Any]) -> str:

@@ -42,6 +42,8 @@ def save(selection: Selection, path: str | os.PathLike[str]) -> None:
     table, kept = selection.table.drop_columns(["cuts"]), selection.kept
     options = dict(selection.options)
     options["column_bins"] = None if options["column_bins"] is None else list(options["column_bins"].items())
+    rows = zip(table.to_pylist(), kept.bins, strict=True)
+    features = [row | {"encoding": vars(bins)} for row, bins in rows]
     document = _for_json({
         "format": FORMAT,
         "version": VERSION,
@@ -51,7 +53,7 @@ def save(selection: Selection, path: str | os.PathLike[str]) -> None:
         "rows_left_out": selection.rows_left_out,
         "input": {"kind": selection.input_kind, "features": selection.input_features, "dates": kept.dates},
         "columns": {column.name: str(column.type) for column in table.schema},
-        "features": [row | {"encoding": vars(bins)} for row, bins in zip(table.to_pylist(), kept.bins, strict=True)],
+        "features": features,
     })  # fmt: skip
     document["checksum"] = _checksum(document)
     with replacing(path) as file:

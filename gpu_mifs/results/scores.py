@@ -62,7 +62,7 @@ class Scores:
     @property
     def _shown(self) -> list[str]:
         is_mi = self.options["measure"] == "mi" and self.options["alpha"] == 1
-        added = [
+        added: list[str] = [
             name for name in ("chance", "p_value", "p_family", "q_value", "origin") if name in self._found
         ]
         return added if is_mi else ["mi", *added]

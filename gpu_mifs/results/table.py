@@ -15,7 +15,7 @@ from gpu_mifs.scoring import Findings
 def feature_table(
     fit: Fit, found: Findings, indices: Array, shown: Sequence[str], steps: Mapping[str, Array]
 ) -> pa.Table:
-    """A row for each of `indices`. `shown` names further findings, and `steps` are columns already in that order."""
+    """A row for each of `indices`. `shown` names further findings; `steps` are columns in that order."""
     bins = fit.bins.take(indices)
     labels, label_of = bins.labels()
     columns = {
