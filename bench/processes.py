@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import pyarrow.csv
 
-from bench import ours
+from bench import generators, ours
 from bench.harness import Unavailable
 
 CHECKOUT = Path(__file__).resolve().parents[1]
@@ -49,6 +49,7 @@ def printed_scores(output: bytes) -> Any:
 
 
 def scoring_memory(X: Any, y: Any, **options: Any) -> Memory:
+    """`X` may be a path, and is then read within the measurement."""
     if not Path("/proc/self/clear_refs").exists():
         raise Unavailable("peak memory is measured on Linux only")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -56,8 +57,11 @@ def scoring_memory(X: Any, y: Any, **options: Any) -> Memory:
 
 
 def _measure_scoring(X: Any, y: Any, options: dict[str, Any]) -> Memory:
-    # A corner of the input loads the compiler, whose memory is no part of the scoring.
-    ours.scores(X[:1000, :100].copy(), y[:1000] % 2, backend="numba", **options)
+    # A small input loads the compiler, whose memory is no part of the scoring.
+    if isinstance(X, Path):
+        ours.scores(generators.mixed_table(1000, 20), "y", backend="numba")
+    else:
+        ours.scores(X[:1000, :100].copy(), y[:1000] % 2, backend="numba", **options)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak, which unpickling has raised
     before = _status_bytes("VmRSS")
     ours.scores(X, y, **options)

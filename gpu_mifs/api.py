@@ -1,16 +1,17 @@
 """The public calls. docs/reference.md lists their options."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpu_mifs import backends
 from gpu_mifs.arrays import Array
+from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import InputError, MifsError, OptionError
 from gpu_mifs.inputs.names import find_features
-from gpu_mifs.inputs.source import Source, is_path, load_source
+from gpu_mifs.inputs.source import is_path, load_source
 from gpu_mifs.options import (
     BINNING,
     INPUT,
@@ -25,29 +26,28 @@ from gpu_mifs.options import (
     option_names,
     whole_number,
 )  # fmt: skip
-from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.permutations import permutation_test
+from gpu_mifs.placement import Answer, answer, rebound
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
-from gpu_mifs.scoring import score_each_class, score_features
 from gpu_mifs.selection.criteria import CRITERIA, check_method
-from gpu_mifs.selection.greedy import LocalPool, eligible_features, named_features, pick_greedily
+from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
 from gpu_mifs.selection.pairwise import information_matrix, require_room
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
 WITHOUT_TEST = tuple(group for group in SCORING if group != TEST)
 
 
-def pack(X: Any, y: Any = None, **options: Any) -> Packed:
+def pack(X: Any, y: Any = None, **options: Any) -> Any:
     """Discretizes and uploads once, for many calls of `score`, `select` and `pairwise`.
 
     It takes the options that read and bin, and holds its own copy of what it needs from `X`.
     """
     parsed = Options.parse(options, PACKING, "pack")
-    if isinstance(X, Packed):
+    if _is_packed(X):
         raise InputError("X is packed already; pass it to score or select as it is")
-    return _packed(load_source(X, y, parsed), parsed, PASSES_OVER_PACKED, borrow=False)
+    job = Job(PASSES_OVER_PACKED, outlives_call=True)
+    return answer(X, y, parsed, job, lambda data: data.packed if isinstance(data, Whole) else data)
 
 
 def score(X: Any, y: Any = None, **options: Any) -> Scores:
@@ -58,34 +58,39 @@ def score(X: Any, y: Any = None, **options: Any) -> Scores:
         y: each row's class, or the name of the table's column that holds it.
         **options: `measure`, `alpha`, `side`, `bins`, `missing`, `permutations`, `backend` and others.
     """
-    parsed = Options.parse(options, SCORING, "score")
-    return _scores(_opened(X, y, parsed, options), parsed)
+    return _scores(X, y, Options.parse(options, SCORING, "score"), options)
 
 
 def score_for_display(X: Any, y: Any = None, **options: Any) -> Scores:
-    """As `score`. A table also gets `chance`, since its features differ in what their levels alone earn them."""
-    parsed = Options.parse(options, SCORING, "score")
-    return _scores(_opened(X, y, parsed, options), parsed, chance_in_tables=True)
+    """As `score`. A table also gets `chance`, which shows what each feature's levels alone earn it."""
+    return _scores(X, y, Options.parse(options, SCORING, "score"), options, chance_in_tables=True)
 
 
-def _scores(data: Source | Packed, options: Options, *, chance_in_tables: bool = False) -> Scores:
-    packed = _packed(data, options, 1 + options.permutations / 4)
-    with_chance = chance_in_tables and packed.fit.schema.kind == "table" and options.alpha == 1
-    found = score_features(packed, options, with_chance=with_chance, with_other_side=True)
-    if options.permutations:
-        found |= permutation_test(packed, options, found)
-    return Scores(packed.fit, found, options.effective(SCORING) | packed.fit.options, packed.backend.name)
+def _scores(
+    X: Any, y: Any, options: Options, given: Mapping[str, Any], chance_in_tables: bool = False
+) -> Scores:
+    def question(data: Engine) -> Scores:
+        found = data.score(options, chance_in_tables)
+        if options.permutations:
+            found |= data.test(found, options)
+        return Scores(data.fit, found, options.effective(SCORING) | data.fit.options, data.backend_name)
+
+    return _ask(X, y, options, given, Job(1 + options.permutations / 4), question)
 
 
 def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
     """For each class, the scores against "this class or another", all from one count."""
     parsed = Options.parse(options, WITHOUT_TEST, "score_classes")
-    packed = _packed(_opened(X, y, parsed, options), parsed, 2)
-    effective = parsed.effective(SCORING) | packed.fit.options
-    return {
-        packed.fit.labels[code]: Scores(packed.fit, found, effective, packed.backend.name)
-        for code, found in score_each_class(packed, parsed).items()
-    }
+
+    def question(data: Engine) -> dict[Any, Scores]:
+        by_class, fit = data.score_each_class(parsed), data.fit
+        effective = parsed.effective(SCORING) | fit.options
+        return {
+            fit.labels[code]: Scores(fit, found, effective, data.backend_name)
+            for code, found in by_class.items()
+        }
+
+    return _ask(X, y, parsed, options, Job(1), question)
 
 
 def score_tables(
@@ -107,23 +112,27 @@ def score_tables(
         raise InputError(
             "give the tables as a list, or as a mapping from their names; for one table use score"
         )
-    scored, unused = {}, dict(parsed.column_bins or {})
+    scored = {}
     for name, table in tables.items():
         try:
-            source = load_source(table, target, parsed)
-            # A name in column_bins need only stand in one of the tables.
-            known = set(source.schema.names) if parsed.column_bins else set()
-            own = {
-                key: spec
-                for key, spec in (parsed.column_bins or {}).items()
-                if not isinstance(key, str) or key in known
-            }
-            unused = {key: spec for key, spec in unused.items() if key not in own}
-            scored[str(name)] = _scores(source, parsed.changed(column_bins=own))
+            own = parsed
+            if parsed.column_bins:  # a name in it need only stand in one of the tables
+                table = load_source(table, target, parsed)
+                elsewhere = {key for key in parsed.column_bins if isinstance(key, str)} - set(
+                    table.schema.names
+                )
+                own = parsed.changed(
+                    column_bins={
+                        key: spec for key, spec in parsed.column_bins.items() if key not in elsewhere
+                    }
+                )
+            scored[str(name)] = _scores(table, target, own, options)
         except MifsError as error:
             raise type(error)(f"{name}: {error}") from error
     merged = best_of(scored)
-    find_features(list(unused), merged.names, "column_bins")
+    find_features(
+        [key for key in parsed.column_bins or () if isinstance(key, str)], merged.names, "column_bins"
+    )
     merged.options = parsed.effective(SCORING)
     return merged
 
@@ -137,26 +146,35 @@ def select(X: Any, y: Any = None, *, k: int = 10, **options: Any) -> Selection:
         **options: `method`, `alpha`, `side`, `beta`, `include`, `exclude`, and those that read and bin.
     """
     parsed, k = Options.parse(options, SELECTING, "select"), whole_number("k", k, 0)
-    check_method(parsed, X.fit.options["missing"] if isinstance(X, Packed) else parsed.missing)
-    data = _opened(X, y, parsed, options)
-    names = _names(data)
-    include, exclude = named_features(names, k, parsed)
-    packed = _packed(data, parsed, 1 if parsed.method == "mim" else 1 + min(k, len(names)) / 2)
-    found = score_features(packed, parsed)
+    check_method(parsed, _missing_mode(X, parsed))
+    return _ask(
+        X,
+        y,
+        parsed,
+        options,
+        Job(1.5 + (parsed.method != "mim") * k / 2),
+        partial(_selection, k=k, options=parsed),
+    )
+
+
+def _selection(data: Engine, k: int, options: Options) -> Selection:
+    names = data.fit.schema.names
+    include, exclude = named_features(names, k, options)
+    found = data.score(options)
     eligible = eligible_features(found, include, exclude, names)
-    pool = LocalPool(packed, found, eligible, parsed)
-    steps = pick_greedily(pool, found, include, min(k, np.count_nonzero(eligible)), parsed)
+    pool = data.pool(found, eligible, options)
+    steps = pick_greedily(pool, found, include, min(k, int(np.count_nonzero(eligible))), options)
 
     indices = np.array([step.feature for step in steps], np.int64)
     columns = {"score": np.array([step.criterion for step in steps]), "relevance": found["score"][indices]}
-    if CRITERIA[parsed.method].weight:
+    if CRITERIA[options.method].weight:
         columns["redundancy"] = np.array([step.redundancy for step in steps])
     columns["tied"] = np.array([step.tied for step in steps], np.int64)
-    if parsed.method == "cmi":
+    if options.method == "cmi":
         columns["gained"] = columns["score"] > 0
-    effective = parsed.effective(SELECTING) | packed.fit.options | {"k": k}
-    shown = [] if parsed.alpha == 1 else ["mi"]
-    return Selection.of(packed.fit, found, indices, shown, columns, effective, packed.backend.name)
+    effective = options.effective(SELECTING) | data.fit.options | {"k": k}
+    shown = [] if options.alpha == 1 else ["mi"]
+    return Selection.of(data.fit, found, indices, shown, columns, effective, data.backend_name)
 
 
 def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = None, **options: Any) -> Array:
@@ -170,51 +188,47 @@ def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = No
         raise OptionError(
             "pairwise has no measure='corrected_mi'; use 'mi', 'symmetric_uncertainty' or 'gain_ratio'"
         )
-    if (X.fit.options["missing"] if isinstance(X, Packed) else parsed.missing) == "pairwise":
+    if _missing_mode(X, parsed) == "pairwise":
         raise OptionError("pairwise needs the same rows for every feature; use missing='level' or 'complete'")
-    data = _opened(X, y, parsed, options, needs_target=False)
-    names = _names(data)
-    chosen = (
-        np.arange(len(names))
-        if features is None
-        else np.array(find_features(listed("features", features), names, "features"), np.int64)
+    keys = None if features is None else listed("features", features)
+
+    def question(data: Engine) -> Array:
+        names = data.fit.schema.names
+        chosen = (
+            np.arange(len(names))
+            if keys is None
+            else np.array(find_features(keys, names, "features"), np.int64)
+        )
+        require_room(len(chosen))
+        return information_matrix(data.against(chosen, parsed), chosen, parsed)
+
+    job = Job(
+        PASSES_OVER_PACKED,
+        False,
+        check_features=lambda count: require_room(count if keys is None else len(keys)),
     )
-    require_room(len(chosen))
-    return information_matrix(_packed(data, parsed, 1 + len(chosen) ** 2 / len(names)), chosen, parsed)
+    return _ask(X, y, parsed, options, job, question)
 
 
-def _opened(
-    X: Any, y: Any, options: Options, given: Mapping[str, Any], needs_target: bool = True
-) -> Source | Packed:
-    if not isinstance(X, Packed):
-        return load_source(X, y, options, needs_target=needs_target)
-    fixed = [
-        name
-        for name in option_names((INPUT, BINNING))
-        if name in given and given[name] != X.fit.options.get(name)
-    ]
+def _is_packed(X: Any) -> bool:
+    # The class for blocks is named rather than imported, which a small job should not wait for.
+    return isinstance(X, Packed) or type(X).__module__ == "gpu_mifs.split.column_blocks"
+
+
+def _missing_mode(X: Any, options: Options) -> str:
+    return X.fit.options["missing"] if _is_packed(X) else options.missing
+
+
+def _ask(
+    X: Any, y: Any, options: Options, given: Mapping[str, Any], job: Job, question: Callable[[Engine], Answer]
+) -> Answer:
+    if not _is_packed(X):
+        return answer(X, y, options, job, question)
+    packing = option_names((INPUT, BINNING))
+    said = options.effective((INPUT, BINNING))
+    fixed = [name for name in packing if name in given and said.get(name, "given") != X.fit.options.get(name)]
     if fixed or y is not None:
         raise OptionError(
             f"{fixed[0] if fixed else 'y'} was fixed when the data was packed; give it to pack instead"
         )
-    return X
-
-
-def _names(data: Source | Packed) -> Sequence[str]:
-    return (data.fit if isinstance(data, Packed) else data).schema.names
-
-
-def _packed(data: Source | Packed, options: Options, passes: float, *, borrow: bool = True) -> Packed:
-    if isinstance(data, Source):
-        backend = backends.choose(options.backend, options.threads, data.values, passes, data.on_gpu)
-        return pack_source(backend, data, options, borrow=borrow)
-    if options.backend == "auto" and (options.threads is None or data.backend.name == "cuda"):
-        return data
-    backend = backends.choose(
-        data.backend.name if options.backend == "auto" else options.backend, options.threads, 0, 0, False
-    )
-    if backend.xp is not data.backend.xp:
-        raise OptionError(
-            f"the data was packed on {data.backend.name}; pack it with backend={backend.name!r} instead"
-        )
-    return data if backend is data.backend else data.on(backend)
+    return question(Whole(rebound(X, options)) if isinstance(X, Packed) else X)

@@ -3,6 +3,7 @@
 A ragged array is a flat array with `offsets`: item i owns flat[offsets[i]:offsets[i + 1]].
 """
 
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +26,8 @@ def to_host(array: Array) -> Array:
 
 def offsets_of(lengths: Array, xp: ArrayModule = np) -> Array:
     offsets = xp.zeros(len(lengths) + 1, np.int64)
-    offsets[1:] = xp.cumsum(lengths)
+    if len(lengths):
+        xp.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
@@ -52,7 +54,7 @@ def batches_within(sizes: Array, budget: int) -> list[slice]:
     """Consecutive items, grouped so that a group exceeds the budget by at most one item."""
     group = offsets_of(sizes)[:-1] // max(budget, 1)
     edges = [0, *(np.flatnonzero(np.diff(group)) + 1).tolist(), len(sizes)]
-    return [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False) if stop > start]
+    return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
 
 
 def code_dtype(levels: int) -> type[np.integer[Any]]:

@@ -7,3 +7,4 @@ MAX_CUTS = 2**26  # of equal-width bins, in one batch of features
 MAX_LINE_BYTES = 2**28
 MAX_NGRAMS = 10
 MAX_PERMUTATIONS = 10_000_000
+LEAST_MEMORY = 2**16

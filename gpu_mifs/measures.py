@@ -5,16 +5,17 @@ With T(X) for the sum of n log2 n over the counts of X, and N rows, H(X) = (T() 
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms
 
 EPSILON = float(np.finfo(np.float64).eps)
+NEAR_SHANNON = 1e-3  # of order 1
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Sums:
         return block.backend.xp.asarray(1 / (scale * known)), block.backend.xp.asarray(noise)
 
     def bits(self, difference: Array) -> Array:
-        """A difference of sums that cannot be negative, in bits. Within its rounding error it is exactly 0."""
+        """A difference of sums that cannot be negative, in bits. Within its rounding error it is 0."""
         unit, noise = self._scale
         return difference * (difference > noise) * unit
 
@@ -75,6 +76,8 @@ class Sums:
 def score(sums: Sums, measure: str, order: float, side: str) -> Array:
     """`corrected_mi` is this less what chance gives, which needs the margins and not the sums."""
     xp = sums.contexts.xp
+    if 0 < abs(order - 1) < NEAR_SHANNON:
+        return _near_shannon(sums, order, side)
     if order != 1:
         return arimoto(sums, order, side)
     if measure == "symmetric_uncertainty":
@@ -89,7 +92,7 @@ def _ratio(xp: ArrayModule, part: Array, whole: Array) -> Array:
 
 
 def arimoto(sums: Sums, order: float, side: str) -> Array:
-    """I_a(C;f) on the class side and I_a(f;C) on the feature side: a/(a-1) * log2(sum of norms / norm of sums).
+    """a/(a-1) * log2(sum of norms / norm of sums): I_a(C;f) on the class side, I_a(f;C) on the other.
 
     On the class side a condition s gives I_a(C; s,f) - I_a(C; s).
     """
@@ -104,6 +107,15 @@ def arimoto(sums: Sums, order: float, side: str) -> Array:
         )
         + 0.0
     )
+
+
+def _near_shannon(sums: Sums, order: float, side: str) -> Array:
+    """Here a/(a-1) would magnify rounding, so the score is interpolated from orders further out."""
+    nodes, total = [1 + 2 * NEAR_SHANNON * step for step in range(-2, 3)], 0.0
+    for node in nodes:
+        weight = math.prod((order - other) / (node - other) for other in nodes if other != node)
+        total += weight * (sums.information if node == 1 else arimoto(sums, node, side))
+    return sums.contexts.xp.maximum(total, 0.0) + 0.0
 
 
 def _log_ratio(xp: ArrayModule, split: Norms, whole: Norms, groups: int) -> Array:

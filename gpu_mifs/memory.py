@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-import psutil
-
 
 def free_host_bytes() -> int:
     """The machine's available memory, or what is left of a container's limit if that is less."""
+    import psutil
+
     free = psutil.virtual_memory().available
     for name in ("memory.max", "memory/memory.limit_in_bytes"):
         try:

@@ -2,6 +2,8 @@
 
 import math
 import os
+import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
@@ -11,7 +13,7 @@ from gpu_mifs import backends
 from gpu_mifs.binning.spec import parse_spec
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.limits import MAX_NGRAMS, MAX_PERMUTATIONS
+from gpu_mifs.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS
 from gpu_mifs.threads import MAX_THREADS
 
 MEASURES = ("mi", "symmetric_uncertainty", "gain_ratio", "corrected_mi")
@@ -72,6 +74,9 @@ class Options:
     )
     progress: bool | None = _option(RUNNING, None, "a bar on long work; shown if stderr is a terminal")
 
+    memory_limit: Any = _option(RUNNING, None, "the memory to use, such as 4GB; what is free by default")
+    client: Any = _option(RUNNING, None, "a Dask client, whose workers then read and count")
+
     csv: CsvOptions = field(default_factory=CsvOptions)
 
     @classmethod
@@ -125,6 +130,10 @@ class Options:
         if unknown := [part for part in self.date_parts if part not in DATE_PARTS]:
             raise OptionError(f"date_parts has no {unknown[0]!r}; {suggestion(str(unknown[0]), DATE_PARTS)}")
         self._set("date_parts", tuple(dict.fromkeys(self.date_parts)))
+        if self.memory_limit is not None:
+            self._set("memory_limit", byte_count("memory_limit", self.memory_limit))
+        if self.client is not None and not hasattr(self.client, "scheduler_info"):
+            raise OptionError("client must be a dask.distributed.Client, such as Client('tcp://host:8786')")
         parse_spec(self.bins)
         parse_spec(self.target_bins, "target_bins")
         if not isinstance(self.column_bins, Mapping | None):
@@ -186,9 +195,23 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
 
 
 def real_number(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or isinstance(value, bool) or math.isnan(value):
-        raise OptionError(f"{name} must be a number, not {value!r}")
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and value == value
+    if not is_number or sys.float_info.max < abs(value) < math.inf:
+        raise OptionError(f"{name} must be a number that a float can hold, not {value!r:.40}")
     return float(value)
+
+
+def byte_count(name: str, value: Any) -> int:
+    """From a number of bytes, or text such as "4GB" or "512MiB"."""
+    if isinstance(value, str) and (
+        match := re.fullmatch(r"(\d{1,15}\.?\d*) ?(?:([kmgt])(i?))?b?", value.lower())
+    ):
+        value = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    if not isinstance(value, Real) or not LEAST_MEMORY <= float(value) < math.inf:
+        raise OptionError(
+            f"{name} must be a size such as '4GB' or '512MiB', and at least 64 KiB, not {value!r}"
+        )
+    return int(float(value))
 
 
 def listed(name: str, value: Any) -> tuple[Any, ...]:

@@ -59,23 +59,16 @@ def null_scores(packed: Packed, options: Options, first: int, count: int) -> Arr
     return scores
 
 
-def permutation_test(packed: Packed, options: Options, found: Findings) -> Findings:
-    shared = packed.backend.table_bytes // (16 * max(packed.shape))
-    return judge_scores(
-        packed.backend.xp, found, options, packed.classes.size, min(max(shared, 1), MOST_SHARED),
-        lambda first, count: null_scores(packed, options, first, count),
-    )  # fmt: skip
-
-
-def judge_scores(
+def permutation_test(
     xp: ArrayModule,
-    found: Findings,
-    options: Options,
-    classes: int,
-    shared: int,
     nulls: Callable[[int, int], Array],
+    room: int,
+    found: Findings,
+    classes: int,
+    options: Options,
 ) -> Findings:
-    """`nulls(first, count)` scores shuffles, `shared` at a time, so memory does not grow with their number."""
+    """`nulls(first, count)` scores a few shuffles at a time, within `room` bytes however many there are."""
+    shared = min(max(room // (16 * max(len(found["rows"]), int(found["rows"].max()))), 1), MOST_SHARED)
     shuffles, defined = options.permutations, np.flatnonzero(found["rows"])
     observed = found["score"][defined]
     chance = found["chance"][defined] if options.measure == "corrected_mi" else np.zeros(len(defined))
@@ -118,7 +111,8 @@ def judge_scores(
     results["p_family"][defined] = (1 + shuffles - np.searchsorted(maxima, to_host(floor))) / (1 + shuffles)
     if allowed := (1 + shuffles) // FAMILY_ONE_IN:
         results["family_threshold"] = float(maxima[-allowed])
-    # Benjamini-Hochberg on p-values from the pooled null, which are as many times finer as there are features.
+    # Benjamini-Hochberg on p-values from the pooled null, which are as many times finer as there are
+    # features.
     pooled_p = (1 + to_host(pooled_hits)) / (1 + shuffles * len(defined))
     rates = pooled_p * len(defined) / np.arange(len(defined), 0, -1)
     results["q_value"][defined[to_host(order)]] = np.minimum.accumulate(np.minimum(rates, 1))

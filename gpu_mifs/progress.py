@@ -1,18 +1,33 @@
-"""A progress bar for long work."""
+"""Progress on long work: a bar for a terminal, and lines in the log "gpu_mifs"."""
 
+import logging
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 QUIET_SECONDS = 1.0
+LOG_EVERY_SECONDS = 10.0
+log = logging.getLogger("gpu_mifs")
 
 
 def track(items: Iterable[Item], total: int, label: str, shown: bool | None) -> Iterable[Item]:
     """With `shown` None there is a bar only on a terminal, so that logs stay clean."""
+    if log.isEnabledFor(logging.INFO):
+        items, shown = _logged(items, total, label), bool(shown)
     if not (sys.stderr is not None and sys.stderr.isatty() if shown is None else shown):
         return items
     from tqdm import tqdm
 
     return tqdm(items, label, total, leave=False, delay=0 if shown else QUIET_SECONDS)
+
+
+def _logged(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    last = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if done == total or time.monotonic() - last >= LOG_EVERY_SECONDS:
+            log.info("%s: %s of %s", label, f"{done:,}", f"{total:,}")
+            last = time.monotonic()

@@ -21,9 +21,8 @@ Findings = dict[str, Array]
 CHANCE_NOISE = 1e-13  # a corrected score this small is rounding, as when every row is a level
 
 
-def score_features(
-    packed: Packed, options: Options, *, with_chance: bool = False, with_other_side: bool = False
-) -> Findings:
+def score_features(packed: Packed, options: Options, chance_in_tables: bool = False) -> Findings:
+    with_chance = chance_in_tables and packed.fit.schema.kind == "table" and options.alpha == 1
     by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     parts = []
     for block, _, counts in packed.count(packed.classes):
@@ -31,14 +30,11 @@ def score_features(
         found = _findings(sums, slot_rows, options, with_chance)
         if by_presence.any():
             # A presence feature's first slot is "not zero". Other features may have no slot at all.
-            first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.count)
+            first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.total)
             found["present"] = np.append(slot_rows, -1)[first]
             found["top_class"] = np.append(to_host(counts.top_classes()), 0)[first]
-        if with_other_side and options.alpha != 1 and by_presence.all():
-            other_side = "feature" if options.side == "class" else "class"
-            found["other_side"] = to_host(measures.arimoto(sums, options.alpha, other_side)[0])
         parts.append((block.features, found))
-    return _gathered(parts, packed.shape[1])
+    return gathered(parts, packed.shape[1])
 
 
 def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
@@ -53,7 +49,7 @@ def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
             two_classes = Contexts.of(xp, classes.cells == code, 2)
             sums = Sums(block, two_classes, counts.against_rest(code, slot_rows))
             own.append((block.features, _findings(sums, to_host(slot_rows), options, False)))
-    return {code: _gathered(own, packed.shape[1]) for code, own in parts.items()}
+    return {code: gathered(own, packed.shape[1]) for code, own in parts.items()}
 
 
 def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool) -> Findings:
@@ -76,11 +72,11 @@ def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool)
     return found | {"rows": rows, "levels": levels, "f": to_host(sums.fs[0]), "fc": to_host(sums.fsc[0])}
 
 
-def _gathered(parts: Iterable[tuple[Array, Findings]], features: int) -> Findings:
+def gathered(parts: Iterable[tuple[Array, Findings]], features: int) -> Findings:
     whole: Findings = {}
     for indices, found in parts:
         for name, values in found.items():
             if name not in whole:
-                whole[name] = np.empty(features, values.dtype)
+                whole[name] = np.full(features, -1, values.dtype)  # blocks with no presence have no `present`
             whole[name][indices] = values
     return whole

@@ -59,6 +59,7 @@ class MISelector(SelectorMixin, BaseEstimator):
         backend: str = Options.backend,
         threads: int | None = Options.threads,
         progress: bool | None = Options.progress,
+        memory_limit: int | str | None = Options.memory_limit,
     ) -> None:
         # scikit-learn reads the parameters from the signature, so that is the one place to add one.
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

@@ -19,15 +19,17 @@ __global__ void check_indices(const i64* __restrict__ pointers, i64 lines, const
 }
 
 // CSR, one context. A warp takes a row, so its reads are coalesced and no two of its lanes share a counter.
-// A row whose cell is negative is not read. The counters of a vocabulary stay in the L2 cache.
+// The counters of a vocabulary stay in the L2 cache. With `has_held`, only the rows `held` are read.
 // With `has_slots`, first_slots[column] is the column's first slot, or negative to pass it over.
 template <class Index, class Code>
-__global__ void count_rows(const i64* __restrict__ pointers, i64 rows, const Index* __restrict__ indices,
+__global__ void count_rows(const i64* __restrict__ pointers, const Index* __restrict__ indices,
                            const Code* __restrict__ codes, int has_codes, const int* __restrict__ first_slots,
-                           int has_slots, const int* __restrict__ cells, i64 slots, int* counts) {
-    const i64 row = thread_in_grid() / WARP;
-    if (row >= rows || cells[row] < 0) return;
-    int* table = counts + cells[row] * slots;
+                           int has_slots, const int* __restrict__ held, int has_held,
+                           const int* __restrict__ cells, i64 rows, i64 slots, int* counts) {
+    const i64 place = thread_in_grid() / WARP;
+    if (place >= rows) return;
+    const i64 row = has_held ? held[place] : place;
+    int* table = counts + cells[place] * slots;
     const i64 stop = pointers[row + 1];
     for (i64 entry = pointers[row] + threadIdx.x % WARP; entry < stop; entry += WARP) {
         const i64 first = has_slots ? first_slots[indices[entry]] : indices[entry];

@@ -13,6 +13,7 @@ import pytest
 from gpu_mifs import BackendError, backends
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from tests import emulator
+from tests.emulator import cupy, sparse
 
 REQUIRED = os.environ.get("GPU_MIFS_TEST_REQUIRE")
 SHARED = Path(__file__).parents[2] / "shared"
@@ -27,7 +28,7 @@ def skip_kernel_check(reason):
 
 @cache
 def _emulated_backend():
-    return CudaBackend(emulator.cupy)
+    return CudaBackend(cupy)
 
 
 @pytest.fixture
@@ -50,7 +51,7 @@ def backend(request):
 @pytest.fixture
 def device_sparse(cuda):
     """`cupyx.scipy.sparse`, or its stand-in."""
-    return emulator.sparse if cuda.xp is emulator.cupy else pytest.importorskip("cupyx.scipy.sparse")
+    return sparse if cuda.xp is cupy else pytest.importorskip("cupyx.scipy.sparse")
 
 
 @pytest.fixture

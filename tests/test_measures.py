@@ -71,7 +71,10 @@ def test_arimoto_equals_high_precision_arithmetic(backend, alpha, side):
     X, y = example()
     for data in (X, sparse.csr_array(X)):
         scores = values(data, y, backend, alpha=alpha, side=side)
-        np.testing.assert_allclose(scores, exact(alpha, side), rtol=1e-6, atol=1e-300)
+        # Near order 0 a score shrinks with the order, but its documented absolute error does not.
+        floor = 2e-15 if alpha < 1e-6 else 1e-300
+        np.testing.assert_allclose(scores, exact(alpha, side), rtol=1e-6, atol=floor)
+        np.testing.assert_allclose(scores, exact(alpha, side), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("options", MEASURES, ids=named)

@@ -19,12 +19,17 @@ X = (rng.random((200, 6)) < 0.05 + y[:, None] * np.linspace(0.1, 0.6, 6)).astype
 WORDS = {"bins": "presence", "backend": "numpy"}
 
 
-def drawn(result, *kind, **options):
+def drawn(result, **options):
     figure = Figure(figsize=(8, 6), layout="constrained")
     ax = figure.subplots()
-    assert result.plot(*kind, ax=ax, **options) is ax
+    assert result.plot(ax=ax, **options) is ax
     figure.draw_without_rendering()
     return ax
+
+
+def both_sides(X, side="class", **options):
+    other = gm.score(X, y, side="class" if side == "feature" else "feature", **options)
+    return curves(drawn(gm.score(X, y, side=side, **options), other_side=other))
 
 
 def names(ax):
@@ -64,7 +69,7 @@ def test_nothing_to_draw():
     assert names(drawn(gm.score(X, y, **WORDS).keep(k=0))) == []
     assert names(drawn(gm.select(X, y, k=0, **WORDS))) == []
     assert names(drawn(gm.score([[0, np.nan], [1, np.nan]], [0, 1], missing="pairwise"))) == ["0"]
-    sides = curves(drawn(gm.score(X * 0, y, alpha=math.inf, **WORDS), "sides"))
+    sides = both_sides(X * 0, alpha=math.inf, **WORDS)
     assert [label.split(" side ")[1] for label in sides] == ["(6 score 0 and are not drawn)"] * 2
 
 
@@ -74,12 +79,12 @@ def test_fifty_thousand_features():
     assert len(names(drawn(scores))) == 20
     ax = drawn(scores, k=50_000)
     assert len(ax.get_children()) < 20 and ax.get_ylim() == (50_000, 1)
-    assert all(line.get_rasterized() for line in curves(drawn(scores, "sides")).values())
+    assert all(line.get_rasterized() for line in both_sides(wide, alpha=2, **WORDS).values())
 
 
 @pytest.mark.parametrize("scored_side", ["class", "feature"])
 def test_both_sides_by_word_rate(scored_side):
-    lines = curves(drawn(gm.score(X, y, alpha=2, side=scored_side, **WORDS), "sides"))
+    lines = both_sides(X, scored_side, alpha=2, **WORDS)
     for side in "class", "feature":
         expected = sorted((x.mean(), sided(x, y, 2, side)) for x in X.T)
         np.testing.assert_allclose(sorted(map(tuple, lines[f"{side} side"].get_xydata())), expected)
@@ -109,18 +114,16 @@ def test_greedy_run_as_saved_and_loaded(method, labels, tmp_path):
         )
 
 
-@pytest.mark.parametrize(
-    ("options", "plot", "message"),
-    [
-        ({"bins": "presence"}, {"kind": "sides"}, "an alpha such as 2"),
-        ({"bins": "categorical", "alpha": 2}, {"kind": "sides"}, "bins='presence'"),
-        ({}, {"kind": "side"}, "did you mean 'sides'"),
-        ({}, {"k": 0}, "k must be a whole number of 1 or more"),
-    ],
-)
-def test_refusals(options, plot, message):
-    with pytest.raises(gm.OptionError, match=message):
-        gm.score(X, y, backend="numpy", **options).plot(**plot)
+def test_refusals():
+    with pytest.raises(gm.OptionError, match="an alpha such as 2"):
+        both_sides(X, **WORDS)
+    with pytest.raises(gm.OptionError, match="bins='presence'"):
+        both_sides(X, alpha=2, bins="categorical")
+    scores = gm.score(X, y, alpha=2, **WORDS)
+    with pytest.raises(gm.OptionError, match="side='feature'"):
+        scores.plot(other_side=scores)
+    with pytest.raises(gm.OptionError, match="k must be a whole number of 1 or more"):
+        scores.plot(k=0)
 
 
 def test_makes_its_own_axes():

@@ -132,7 +132,11 @@ def test_new_rows_are_matched_by_name_and_unseen_levels_get_minus_one(fitted, ma
     np.testing.assert_array_equal(np.asarray(fitted.transform(new)["when_year"], float), [1999, 2030, np.nan])
 
 
-@pytest.mark.parametrize("empty", [pa.nulls(2), pa.array([np.nan] * 2), pa.nulls(2, pa.string())], ids=repr)
+@pytest.mark.parametrize(
+    "empty",
+    [pa.nulls(2), pa.array([np.nan] * 2), pa.nulls(2, pa.string())],
+    ids=lambda column: str(column.type),
+)
 def test_an_empty_column_of_any_type_is_missing(fitted, empty):
     codes = fitted.transform(pa.table(dict.fromkeys(["word", "size", "code", "when"], empty)), codes=True)
     assert codes.to_pylist() == [{"word": 2, "size": -1, "code": -1, "when_year": 2}] * 2

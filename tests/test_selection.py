@@ -165,7 +165,7 @@ def test_include_and_exclude_by_name(backend):
 def test_sleeping_candidates_catch_up(container, include, method, backend, monkeypatch):
     wakings, wake = [], candidates.Candidates._wake
     monkeypatch.setattr(candidates, "LEAST_AWAKE_CODES", 1)
-    monkeypatch.setattr(candidates.Candidates, "_wake", lambda self: wakings.append(wake(self)))
+    monkeypatch.setattr(candidates.Candidates, "_wake", lambda *given: wakings.append(wake(*given)))
     assert_every_step("wide", container, backend, 7, method=method, include=include)
     assert wakings
 

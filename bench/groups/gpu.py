@@ -84,6 +84,30 @@ def _sparse_modules() -> tuple[Any, Any]:
     return xp, cupyx.scipy.sparse
 
 
+def from_host(scale: Scale) -> Iterator[Row]:
+    xp = device.cupy()
+    X, y = (array.get(order="A") for array in generators.floats(scale(1_000_000), 500, xp=xp))
+    check = partial(agreement.same_scores, ours.scores(xp.asarray(X), y))
+    run = device.synchronized(partial(ours.scores, X, y, backend="cuda"))
+    work = Work(f"{ours.describe(X, 'float32')}, from host memory", run, AtMost(1.3), check, warm_up=run)
+    yield from race([work], Rival("copying it over", device.synchronized(lambda: xp.asarray(X).shape)))
+
+
+def non_zeros(scale: Scale) -> Iterator[Row]:
+    """Copies of some rows score as those rows do, which gives an independent value at any size."""
+    xp, sparse = _sparse_modules()
+    X, y = generators.words(scale(100_000), scale(50_000), xp=xp, sparse=sparse)
+    copies = 2**31 // 9_500_000
+    starts = X.indptr[:-1].astype(xp.int64) + X.nnz * xp.arange(copies)[:, None]
+    # CuPy's own constructor may narrow the pointers, so the arrays are set one by one.
+    whole = sparse.csr_matrix((copies * X.shape[0], X.shape[1]), dtype=xp.float32)
+    whole.indptr = xp.concatenate([starts.ravel(), xp.asarray([copies * X.nnz])])
+    whole.indices, whole.data = xp.tile(X.indices, copies), xp.ones(copies * X.nnz, xp.float32)
+    check = partial(agreement.same_scores, stock_cupy.word_scores(xp, sparse, X, y).get())
+    run = device.synchronized(partial(ours.scores, whole, xp.tile(y, copies), bins="presence"))
+    yield from race([Work(f"{copies * X.nnz:,} non-zeros, resident", run, None, check, warm_up=run)])
+
+
 def _codes(scale: Scale, skewed: bool) -> tuple[str, Any, Any]:
     X, y = generators.codes(scale(1_000_000), 10_000, levels=LEVELS, skewed=skewed, xp=device.cupy())
     return ours.describe(X, f"{'skewed' if skewed else 'uniform'} byte codes"), X, y
@@ -128,6 +152,8 @@ CASES = {
     "words": words,
     "floats": floats,
     "permutations": permutations,
+    "from-host": from_host,
+    "non-zeros": non_zeros,
     "mrmr-uniform": partial(mrmr, skewed=False),
     "mrmr-skewed": partial(mrmr, skewed=True),
 }

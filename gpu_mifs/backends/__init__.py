@@ -43,11 +43,15 @@ def _cpu_backend(name: str, threads: int) -> "Backend":
         import numba
     except (ImportError, OSError) as error:
         raise BackendError(f"Numba cannot be used: {' '.join(str(error).split())}") from error
-    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+    if numba.config.DISABLE_JIT:
         raise BackendError("Numba cannot be used: NUMBA_DISABLE_JIT is set")
     from gpu_mifs.backends.cpu.backend import NumbaBackend
 
     return NumbaBackend(threads)
+
+
+def named(backend: "str | Backend", threads: int | None) -> "Backend":
+    return load(backend, threads) if isinstance(backend, str) else backend
 
 
 def choose(
@@ -55,10 +59,8 @@ def choose(
 ) -> "Backend":
     """For `auto`, the fastest for `passes` over `values`, start-up included."""
     global _numpy_seconds
-    if not isinstance(backend, str):
-        return backend
     if backend != "auto":
-        return load(backend, threads)
+        return named(backend, threads)
     if on_gpu:
         return load("cuda")
     # The upload costs about as much as a CPU's first pass, so it is the later ones that a GPU saves.

@@ -6,7 +6,6 @@ Steps that plain array calls do well enough have a default here, written against
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,12 +13,14 @@ import numpy as np
 from gpu_mifs.arrays import Array, ArrayModule, owners_of, to_host, value_dtype
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
+from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.memory import free_host_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -38,11 +39,29 @@ class Backend(ABC):
     threads = 1
     table_bytes = 2**26  # of the tables in one batch
     batch_bytes = 2**24  # of the values that are binned at once
+    batch_codes = 2**31  # that one call counts, so that Ctrl-C is soon heard
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
 
     def __init__(self) -> None:
         self._terms: dict[int, Terms] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from gpu_mifs.backends import load
+
+        return load, (self.name, self.threads)
+
+    def within(self, budget: int) -> "Backend":
+        """This back end with batches small enough for a job that has `budget` bytes in all."""
+        smaller = object.__new__(type(self))
+        smaller.__dict__.update(self.__dict__)
+        smaller.table_bytes = min(self.table_bytes, budget // 64)
+        smaller.batch_bytes = min(self.batch_bytes, budget // (32 * self.threads))
+        return smaller
+
+    def free_bytes(self) -> int:
+        """Of the memory that codes are kept in."""
+        return free_host_bytes()
 
     def describe(self) -> str:
         return f"{self.threads} thread{'s' * (self.threads > 1)}"
@@ -62,6 +81,10 @@ class Backend(ABC):
         return to_host(array)
 
     # Binning
+
+    def staged(self, matrix: Array) -> Array:
+        """A dense matrix where its columns are read fastest from."""
+        return matrix
 
     def can_borrow(self, matrix: Array) -> bool:
         """Whether a matrix of rows by features can serve as dense codes where it lies."""
@@ -91,7 +114,7 @@ class Backend(ABC):
 
     @abstractmethod
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
-        """Writes the codes of the columns `which` to the flat `out`, each from its entry of `out_starts` on."""
+        """Writes the codes of the columns `which` to the flat `out`, each at its `out_starts`."""
 
     # Sparse matrices
 
@@ -113,12 +136,15 @@ class Backend(ABC):
         return Compressed(pointers, lines, None if matrix.data is None else matrix.data[order])
 
     def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
-        """A CSR matrix's values as codes of `dtype`, with each column's largest; None if one has a fraction."""
-        assert matrix.data is not None
-        codes = matrix.data.astype(dtype)
-        if bool((codes != matrix.data).any()):
+        """A CSR matrix's values as codes of `dtype` and each column's largest (1 at least), if all fit."""
+        values = matrix.data
+        assert values is not None
+        if len(values) and not 0 <= float(values.min()) <= float(values.max()) <= np.iinfo(dtype).max:
             return None
-        largest = self.xp.zeros(columns, np.int32)
+        codes = values.astype(dtype)
+        if bool((codes != values).any()):
+            return None
+        largest = self.xp.ones(columns, np.int32)
         self.xp.maximum.at(largest, matrix.indices, codes.astype(np.int32))
         return codes, to_host(largest)
 
@@ -137,7 +163,7 @@ class Backend(ABC):
 
     @abstractmethod
     def count(self, block: Block, contexts: Contexts) -> Array:
-        """The int32 counts of a block, as contexts by cells by slots. A sparse count skips SKIPPED rows."""
+        """The int32 counts of a block, as contexts by cells by slots. Only rows in `cells` are read."""
 
     @abstractmethod
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]: ...
@@ -166,8 +192,10 @@ class Unsorted:
 
     def distinct(self, limit: int | None) -> Runs:
         runs = self.backend.tally(self.columns, MOST_TALLIED if limit is None else limit)
-        if runs is None or (limit is None and ((runs.lengths == 0) & (self.extent.known > 0)).any()):
+        if runs is None or (limit is None and not runs.lengths.any()):
             return self._sorted.distinct(limit)
+        if limit is None and len(others := np.flatnonzero(runs.lengths == 0)):
+            return runs.filled_in(others, Runs.by_sorting(self.backend.xp, self.columns.take(others)))
         return runs
 
     def at(self, features: Array, ranks: Array) -> Ranked:

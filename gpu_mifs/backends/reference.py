@@ -7,7 +7,7 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent
 from gpu_mifs.counting.block import Block
-from gpu_mifs.counting.contexts import SKIPPED, Contexts
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
 from gpu_mifs.counting.tables import Tables
@@ -55,12 +55,12 @@ class NumpyBackend(Backend):
                 out[ranges(target.starts, part.lengths)[0]] = codes
 
     def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = np.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        counts = np.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
         for table, cells in zip(counts, contexts.cells, strict=True):
             if isinstance(block.layout, DenseCodes):
                 _count_dense(block, block.layout, cells, table)
             else:
-                _count_sparse(block, block.layout, cells, table)
+                _count_sparse(block, block.layout, cells, contexts.held, table)
         return counts
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
@@ -122,17 +122,18 @@ def _count_dense(block: Block, layout: DenseCodes, cells: Array, table: Array) -
         )
 
 
-def _count_sparse(block: Block, layout: SparseCodes, cells: Array, table: Array) -> None:
+def _count_sparse(block: Block, layout: SparseCodes, cells: Array, held: Array | None, table: Array) -> None:
     by_row = layout.by_row is not None
     pointers, indices, data = block.by_row() if by_row else block.by_column()
-    lines = np.flatnonzero(cells != SKIPPED) if by_row else block.columns
-    lengths = np.diff(pointers)[lines]
+    lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
+    lengths = pointers[lines + 1] - pointers[lines]
     for batch in batches_within(lengths, max(STEP, table.size)):
         entry, line = ranges(pointers[lines[batch]], lengths[batch])
-        row, column = (lines[batch][line], indices[entry]) if by_row else (indices[entry], lines[batch][line])
+        cell = cells[batch][line] if by_row else cells[indices[entry]]
+        column = indices[entry] if by_row else lines[batch][line]
         first = column if block.first_slots is None else block.first_slots[column]
         code = 1 if data is None else data[entry]
-        keys = cells[row] * np.int64(table.shape[1]) + first + code - 1
+        keys = cell * np.int64(table.shape[1]) + first + code - 1
         table += np.bincount(keys[(first >= 0) & (code > 0)], minlength=table.size).reshape(table.shape)
 
 

@@ -175,6 +175,6 @@ class FittedBins:
 
     def describe(self) -> list[FeatureBins]:
         starts = self._starts()
-        parts = np.searchsorted(starts, self.places, side="right") - 1
+        parts: Array = np.searchsorted(starts, self.places, side="right") - 1
         places = (self.places - starts[parts]).tolist()
         return [self.parts[part].describe(place) for part, place in zip(parts.tolist(), places, strict=True)]

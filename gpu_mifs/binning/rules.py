@@ -27,14 +27,19 @@ class _Part(NamedTuple):
 
 
 def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
+    runs = None
+    if spec.rule in ("auto", "categorical", "distinct"):
+        runs = statistics.distinct(spec.bins or None)
+        if runs.lengths.all():  # the tally knows everything, so the values need not be read again
+            statistics = runs
     known, _, lowest, highest = statistics.extent
     everything, usable = np.arange(len(known)), np.flatnonzero(known)
     if spec.rule == "presence":
         parts = [_Part(everything, np.zeros(len(known), lowest.dtype), np.ones_like(known), Rule.PRESENCE)]
-    elif spec.rule in ("categorical", "distinct"):
-        parts = [_between_values(statistics.distinct(None), everything, Rule[spec.rule.upper()])]
-    elif spec.rule == "auto":
-        parts = _auto(statistics, spec.bins)
+    elif runs is not None and spec.rule == "auto":
+        parts = _auto(statistics, runs, spec.bins)
+    elif runs is not None:
+        parts = [_between_values(runs, everything, Rule[spec.rule.upper()])]
     elif spec.rule == "quantile":
         parts = [_quantile(statistics, usable, spec.bins)]
     else:
@@ -90,9 +95,9 @@ def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
     return _Part(features, *_ragged_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
 
 
-def _auto(statistics: Statistics, bins: int) -> list[_Part]:
+def _auto(statistics: Statistics, runs: Runs, bins: int) -> list[_Part]:
+    """`runs` lists the features that have at most `bins` distinct values."""
     known = statistics.extent.known
-    runs = statistics.distinct(bins)
     keeps_each = (runs.lengths > 0) | (known == 0)
     if len(weighted := _rare_word_weights(runs, known)):
         keeps_each[weighted] = False

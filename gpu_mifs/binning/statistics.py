@@ -1,12 +1,13 @@
 """What the binning rules may ask about the values of a batch of features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ragged_sums, ranges, to_host
+from gpu_mifs.arrays import Array, ArrayModule, offsets_of, owners_of, ragged_sums, ranges, to_host
+from gpu_mifs.caching import cached_property
 
 
 class Columns(NamedTuple):
@@ -93,7 +94,7 @@ class Runs:
         runs = cls(distinct, np.diff(edges), np.searchsorted(edges, offsets))
         return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
 
-    @property
+    @cached_property
     def lengths(self) -> Array:
         return np.diff(self.offsets)
 
@@ -107,6 +108,31 @@ class Runs:
         positions, _ = ranges(self.offsets[features], lengths)
         return Runs(self.values[positions], self.counts[positions], offsets_of(lengths))
 
+    def filled_in(self, features: Array, theirs: "Runs") -> "Runs":
+        """With `theirs` for some features that have no runs here."""
+        places, lengths = np.repeat(self.offsets[features], theirs.lengths), self.lengths.copy()
+        lengths[features] = theirs.lengths
+        values, counts = (
+            np.insert(self.values, places, theirs.values),
+            np.insert(self.counts, places, theirs.counts),
+        )
+        return Runs(values, counts, offsets_of(lengths))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Runs"]) -> "Runs":
+        """The runs of the same features in several blocks of rows, together."""
+        values, counts = (
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        )
+        owners = np.concatenate([owners_of(part.offsets) for part in parts])
+        order = np.lexsort((values, owners))
+        values, owners, begins = values[order], owners[order], np.ones(len(order) + 1, bool)
+        begins[1:-1] = (values[1:] != values[:-1]) | (owners[1:] != owners[:-1])
+        edges = np.flatnonzero(begins)
+        offsets = np.searchsorted(owners[edges[:-1]], np.arange(len(parts[0].offsets)))
+        return cls(values[edges[:-1]], ragged_sums(counts[order], edges), offsets)
+
     @cached_property
     def _before(self) -> Array:
         return offsets_of(self.counts)
@@ -114,8 +140,8 @@ class Runs:
     @cached_property
     def extent(self) -> Extent:
         values = np.append(self.values, np.zeros(1, self.values.dtype))  # for features with no value
-        negative = ragged_sums(self.counts * (self.values < 0), self.offsets)
-        known = np.diff(self._before[self.offsets])
+        known, signed = np.diff(self._before[self.offsets]), self.values < 0
+        negative = ragged_sums(self.counts * signed, self.offsets) if signed.any() else np.zeros_like(known)
         return Extent(known, negative, values[self.offsets[:-1]], values[self.offsets[1:] - 1])
 
     def distinct(self, limit: int | None) -> "Runs":

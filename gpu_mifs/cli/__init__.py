@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -14,6 +15,8 @@ _MODULES = {"score": "commands", "select": "commands", "apply": "commands", "inf
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # a batch system ends a job this way, and half-written files are then removed too
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit("gpu-mifs: stopped by SIGTERM"))
     try:
         arguments = vars(parser().parse_args(argv))
         command = arguments.pop("command")
@@ -24,7 +27,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             sys.stdout.reconfigure(
                 errors="backslashreplace", encoding=None if sys.stdout.isatty() else "utf-8"
             )
-        getattr(import_module(f"gpu_mifs.cli.{_MODULES[command]}"), command)(**arguments)
+        run = getattr(import_module(f"gpu_mifs.cli.{_MODULES[command]}"), command)
+        if arguments.keys() & {"scheduler", "workers"}:
+            from gpu_mifs.cli.cluster import connected
+
+            with connected(
+                arguments.pop("scheduler", None), arguments.pop("workers", None), arguments
+            ) as client:
+                run(client=client, **arguments)
+        else:
+            run(**arguments)
         sys.stdout.flush()
     except MifsError as error:
         return _refuse(str(error))

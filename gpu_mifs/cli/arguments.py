@@ -16,8 +16,8 @@ _PYTHON_ONLY = ("client",)
 
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
-        super().__init__(*arguments, argument_default=argparse.SUPPRESS, allow_abbrev=False, **keywords)
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **keywords)
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}; see {self.prog} --help")
@@ -70,6 +70,11 @@ def _add_shared(command: argparse.ArgumentParser) -> None:
     command.add_argument("--target", metavar="COLUMN", help="the column of classes")
     command.add_argument("-o", "--output", dest="outputs", metavar="FILE", action="append", help=OUTPUT_HELP)
     command.add_argument("--plot", metavar="FILE", help="draw the result as .png, .svg or .pdf")
+    cluster = command.add_mutually_exclusive_group()
+    cluster.add_argument("--scheduler", metavar="ADDRESS-OR-FILE", help="work on this Dask cluster")
+    cluster.add_argument(
+        "--workers", type=int, metavar="N", help="work on N processes of this machine, a GPU each"
+    )
     command.add_argument("-v", "--verbose", action="store_true", help="log progress with timestamps")
 
 
@@ -83,7 +88,8 @@ def _add_options(command: argparse.ArgumentParser, names: Iterable[str]) -> None
         if "choices" in option.metadata:
             help_ += ": " + ", ".join(option.metadata["choices"])
         if option.default:
-            help_ += f" (default: {','.join(option.default) if isinstance(option.default, tuple) else option.default})"
+            shown = ",".join(option.default) if isinstance(option.default, tuple) else option.default
+            help_ += f" (default: {shown})"
         command.add_argument(flag, help=help_, **_reading_of(name, option.type, option.default))
 
 

@@ -60,7 +60,7 @@ def apply(
     output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *shard_paths(data)])
     loaded = load(selection)
     kept = loaded.transform(data, codes=codes, **reading)
-    for path in outputs or [None]:
+    for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".npz":
             output.write_matrix(kept, path)
         else:
@@ -88,7 +88,7 @@ def _checked_paths(
 def _finish(
     result: Scores | Selection, drawn: Scores | Selection, outputs: Sequence[str], plot: str | None
 ) -> None:
-    for path in outputs or [None]:
+    for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".json":
             (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
         else:

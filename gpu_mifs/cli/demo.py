@@ -19,12 +19,14 @@ def demo() -> None:
     score = partial(api.score, matrix, corpus["package"], bins="presence")
     packages = len(corpus["package"].unique())
     print(
-        f"Python's standard library: {len(corpus):,} documents, {len(words):,} words, {packages:,} packages.\n"
+        f"Python's standard library: {len(corpus):,} documents, {len(words):,} words, {packages:,} "
+        "packages.\n"
     )
     table = score(names=words).table.select(["feature", "score", "present", "top_class"])
     print(as_text("The words that tell most about a document's package, in bits:", table, SHOWN_WORDS))
     print(
-        f"\nScoring all words (best of {REPEATS}; the first run ever also compiles, which takes a few seconds):",
+        f"\nScoring all words (best of {REPEATS}; the first run ever also compiles, which takes a few "
+        "seconds):",
         flush=True,
     )
     for name in backends.NAMES:

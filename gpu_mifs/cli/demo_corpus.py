@@ -2,6 +2,7 @@
 
 import os
 import sysconfig
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pyarrow as pa
 from gpu_mifs.errors import InputError
 
 _LINES_IN_DOCUMENT = 20
+_FEWEST_DOCUMENTS = 50
 _NOT_LIBRARY_CODE = {"site-packages", "dist-packages", "test", "tests", "idle_test", "__pycache__"}
 
 
@@ -27,7 +29,10 @@ def standard_library_documents() -> pa.Table:
         packages += [path.relative_to(root).parts[0].removesuffix(".py")] * len(pieces)
     if not texts:
         raise InputError(f"this Python has no library source in {root}; run the demo with one that has")
-    return pa.table({"text": texts, "package": packages})
+    # In a package of a few documents any common word is in all of them, which would say nothing.
+    sizes = Counter(packages)
+    kept = [row for row, package in enumerate(packages) if sizes[package] >= _FEWEST_DOCUMENTS]
+    return pa.table({"text": texts, "package": packages}).take(kept)
 
 
 def _source_files(root: Path) -> Iterator[Path]:

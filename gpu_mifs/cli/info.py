@@ -22,7 +22,8 @@ _PACKAGES = (
 
 def info() -> None:
     print(
-        f"gpu_mifs {__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+        f"gpu_mifs {__version__}, Python {platform.python_version()}, {platform.system()} "
+        f"{platform.machine()}"
     )
     print(", ".join(f"{name} {version}" for name in _PACKAGES if (version := _version(name))))
     for name in backends.NAMES:

@@ -15,6 +15,7 @@ from gpu_mifs.arrays import is_sparse
 from gpu_mifs.arrow import text_to_arrow, to_arrow
 from gpu_mifs.atomic import replacing
 from gpu_mifs.errors import OptionError
+from gpu_mifs.progress import log
 from gpu_mifs.results.display import as_text, shortened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
@@ -25,6 +26,11 @@ MOST_DENSE_CELLS = 2**29  # of a sparse matrix that is written as a table
 
 def suffix_of(path: str) -> str:
     return Path(path).suffix.lower()
+
+
+def destinations(paths: Sequence[str]) -> Sequence[str | None]:
+    """None stands for standard output."""
+    return paths or [None]
 
 
 def check_outputs(paths: Sequence[str], suffixes: Sequence[str], inputs: Sequence[Path]) -> None:
@@ -43,6 +49,7 @@ def emit(title: str, table: pa.Table, path: str | None, *, every_row: bool = Fal
     if path is not None:
         with replacing(path) as file:
             _WRITERS[suffix_of(path)](table, file)
+        log.info("wrote %s", path)
     elif sys.stdout.isatty():
         print(as_text(title, table, len(table) if every_row else TERMINAL_ROWS))
     else:
@@ -59,7 +66,7 @@ def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_
     joined = pa.concat_tables(
         table.add_column(0, "class", pa.repeat(label, len(table))) for label, table in tables.items()
     )
-    for path in paths or [None]:
+    for path in destinations(paths):
         emit("", joined, path)
 
 
@@ -67,7 +74,8 @@ def matrix_table(matrix: Any, names: list[str]) -> pa.Table:
     if is_sparse(matrix):
         if math.prod(matrix.shape) > MOST_DENSE_CELLS:
             raise OptionError(
-                f"{matrix.shape[0]:,} rows by {len(names):,} sparse features are too many for a table; write .npz"
+                f"{matrix.shape[0]:,} rows by {len(names):,} sparse features are too many for a table; "
+                "write .npz"
             )
         matrix = matrix.toarray(order="F")
     return pa.Table.from_arrays([to_arrow(column) for column in matrix.T], names)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, batches_within, offsets_of, ranges, to_host
+from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
-from gpu_mifs.counting.contexts import SKIPPED, Contexts
+from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, Layout, SparseCodes
 from gpu_mifs.counting.tables import Slots, Tables
 
@@ -71,11 +71,11 @@ class Block:
 
     @cached_property
     def first_slots(self) -> Array | None:
-        """The first slot of each column of a sparse layout, or -1; None if column j has just slot j."""
+        """Each sparse column's first slot, or far below 0; None if column j has just slot j."""
         assert isinstance(self.layout, SparseCodes)
-        if len(self) == self.layout.columns == self.slots.count and self.most_levels == 2:
+        if len(self) == self.layout.columns == self.slots.total and self.most_levels == 2:
             return None
-        first = np.full(self.layout.columns, -1, np.int32)
+        first = np.full(self.layout.columns, np.iinfo(np.int32).min, np.int32)
         first[self.columns] = self.slot_offsets[:-1]
         return self.backend.xp.asarray(first)
 
@@ -106,16 +106,14 @@ class Block:
         chosen.layout = BitPlanes(layout.codes, layout.rows, planes, first_plane, order)
         return [chosen] if few.all() else [chosen, self.take(~few)]
 
-    def codes(self, place: int) -> Array:
-        """One feature's code in every row."""
-        column = int(self.columns[place])
+    def codes(self, place: int) -> Codes:
+        column, levels = int(self.columns[place]), int(self.levels[place])
         if isinstance(self.layout, DenseCodes):
-            return self.layout.codes[column, : self.layout.rows]
+            return Codes(self.layout.codes[column, : self.layout.rows], levels)
         pointers, rows, data = self.by_column()
         start, stop = to_host(pointers[column : column + 2]).tolist()
-        codes = self.backend.xp.zeros(self.layout.rows, np.uint8 if data is None else data.dtype)
-        codes[rows[start:stop]] = 1 if data is None else data[start:stop]
-        return codes
+        codes = self.backend.xp.ones(stop - start, np.uint8) if data is None else data[start:stop]
+        return Codes(codes, levels, rows[start:stop])
 
     def count(self, contexts: Contexts) -> Iterator[tuple["Block", slice, Counts]]:
         """The tables of all features, a bounded batch at a time, with its features and its contexts."""
@@ -124,8 +122,9 @@ class Block:
             yield batch, slice(None), batch._full_tables(contexts)
         if listed is None:
             return
+        contexts = contexts.in_every_row()
         for batch in listed._sorted_batches(min(contexts.size, contexts.rows)):
-            slot, row = batch._entries()
+            slot, row = batch.entries()
             for index in range(len(contexts)):
                 one = replace(contexts, cells=contexts.cells[index : index + 1])
                 yield batch, slice(index, index + 1), CellList.counted(slot, row, one, batch.slots)
@@ -139,7 +138,7 @@ class Block:
         return self._plan[1] or ([] if self._plan[2] is not None else [self]), self._plan[2]
 
     def _split(self, size: int, cells: int) -> tuple[list["Block"], "Block | None"]:
-        """As `_planned`, but neither where all fit one batch: a block that held itself would be freed late."""
+        """As `_planned`, but neither where all fit one batch: a block that held itself is freed late."""
         budget = self.backend.table_bytes // 4
         if isinstance(self.layout, DenseCodes):
             most = min(
@@ -147,47 +146,46 @@ class Block:
             )
         else:
             allowed = CELLS_PER_SORTED_CODE * self.layout.entries * len(self) // self.layout.columns
-            most = budget // cells if self.slots.count * size <= allowed + budget else 0
-        if self.most_levels <= most and (self.slots.count + len(self)) * cells <= 2 * budget:
+            most = budget // cells if self.slots.total * size <= allowed + budget else 0
+        # A batch is bounded in its tables, and in the codes that it reads.
+        reads = self.layout.rows * (cells // size) if isinstance(self.layout, DenseCodes) else 0
+        costs = np.maximum(self.levels * cells, 2 * budget * reads // self.backend.batch_codes)
+        if self.most_levels <= most and costs.sum() <= 2 * budget:
             return [], None
         wide = self.levels > most
         narrow = self.take(~wide)
-        full = [narrow.take(batch) for batch in batches_within(narrow.levels * cells, 2 * budget)]
+        full = [narrow.take(batch) for batch in batches_within(costs[~wide], 2 * budget)]
         return full, self.take(wide) if wide.any() else None
 
     def _full_tables(self, contexts: Contexts) -> Tables:
-        if isinstance(self.layout, SparseCodes) and contexts.parent is not None and len(contexts) == 1:
-            counts = self._count_by_subtraction(contexts, contexts.parent)
+        parent = contexts.parent
+        if parent is None or isinstance(self.layout, DenseCodes):
+            counts = self.raw_counts(contexts.in_every_row())
         else:
-            counts = self.backend.count(self, contexts)
-        return Tables(self.backend, counts.reshape(*contexts.totals.shape, -1), contexts.totals, self.slots)
+            if self._parent is None or self._parent[0] is not parent:
+                self._parent = (parent, self.raw_counts(parent)[0])
+            counts = self.raw_counts(contexts)
+            contexts.add_other_rows(counts[0], self._parent[1])
+        shape = *contexts.totals.shape, self.slots.total
+        return Tables(self.backend, counts.reshape(shape), contexts.totals, self.slots)
 
-    def _count_by_subtraction(self, contexts: Contexts, parent: Contexts) -> Array:
-        """Skips the rows of the commonest condition, whose table is what the others leave of the parent's."""
-        xp = self.backend.xp
-        self.by_row()
-        if self._parent is None or self._parent[0] is not parent:
-            self._parent = (parent, self.backend.count(self, parent)[0])
-        conditions = contexts.size // parent.size
-        common = int(contexts.totals.reshape(conditions, -1).sum(axis=1).argmax())
-        skipped = (contexts.cells >= common * parent.size) & (contexts.cells < (common + 1) * parent.size)
-        cells = xp.where(skipped, np.int32(SKIPPED), contexts.cells)
-        counts = self.backend.count(self, replace(contexts, cells=cells))
-        counts = counts.reshape(conditions, parent.size, self.slots.count)
-        others = counts[1 - common] if conditions == 2 else counts.sum(axis=0, dtype=np.int32)
-        xp.subtract(self._parent[1], others, out=counts[common])
-        return counts
+    def raw_counts(self, contexts: Contexts) -> Array:
+        if contexts.held is not None:
+            self.by_row()  # so that only the rows that hold the condition are read
+        return self.backend.count(self, contexts)
+
+    def stored_codes(self) -> Array:
+        """How many codes each feature has in the layout."""
+        if isinstance(self.layout, DenseCodes):
+            return np.full(len(self), self.layout.rows)
+        return np.diff(to_host(self.by_column().pointers))[self.columns]
 
     def _sorted_batches(self, cells: int) -> list["Block"]:
-        if isinstance(self.layout, DenseCodes):
-            codes = np.full(len(self), self.layout.rows)
-        else:
-            codes = np.diff(to_host(self.by_column().pointers))[self.columns]
         budget = 4 * self.backend.table_bytes // SORTED_BYTES_PER_CODE
         # A class-side norm writes level 0 out, which takes up to a place for each cell.
-        return [self.take(batch) for batch in batches_within(codes + cells // 4, budget)]
+        return [self.take(batch) for batch in batches_within(self.stored_codes() + cells // 4, budget)]
 
-    def _entries(self) -> tuple[Array, Array]:
+    def entries(self) -> tuple[Array, Array]:
         """The slot and the row of every code above 0."""
         xp, columns = self.backend.xp, self.backend_columns
         if isinstance(self.layout, DenseCodes):

@@ -147,15 +147,15 @@ class CellList:
         )
 
     def slot_rows(self) -> Array:
-        return _integer_sums(self.xp, self.count, self.slot, self.slots.count)
+        return _integer_sums(self.xp, self.count, self.slot, self.slots.total)
 
     def top_classes(self) -> Array:
         xp = self.xp
-        share, highest = self.count / self.totals[self.cell], xp.zeros(self.slots.count)
+        share, highest = self.count / self.totals[self.cell], xp.zeros(self.slots.total)
         xp.maximum.at(highest, self.slot, share)
         best = xp.flatnonzero(share == highest[self.slot])
         slot, ties = _runs(xp, self.slot[best])
-        top = xp.zeros(self.slots.count, np.int32)
+        top = xp.zeros(self.slots.total, np.int32)
         top[slot] = self.classes[self.cell[best[offsets_of(ties, xp)[:-1]]]].astype(np.int32)
         return top
 

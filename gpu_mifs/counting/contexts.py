@@ -1,13 +1,20 @@
 """What features are counted against."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs.caching import cached_property
 
-SKIPPED = -1  # the cell of a row that a sparse count need not read
+
+class Codes(NamedTuple):
+    """One feature's codes: in every row, or just in the rows `held`, with the others at level 0."""
+
+    values: Array
+    levels: int
+    held: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +25,18 @@ class Contexts:
     cells: Array  # contexts by rows
     conditions: int
     classes: int
-    # The context that this one splits, and whose tables its own add up to.
+    # Under a sparse condition, `cells` covers only the rows `held`. The others keep their cell in `parent`.
+    held: Array | None = None
     parent: "Contexts | None" = field(default=None, repr=False)
 
     @classmethod
     def of(cls, xp: ArrayModule, codes: Array, classes: int) -> "Contexts":
         """From class codes: one array of rows, or one for each context."""
         return cls(xp, codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes)
+
+    @classmethod
+    def single_class(cls, xp: ArrayModule, rows: int) -> "Contexts":
+        return cls.of(xp, xp.zeros(rows, np.int32), 1)
 
     @classmethod
     def shuffles(cls, cells: Array, original: "Contexts") -> "Contexts":
@@ -39,19 +51,34 @@ class Contexts:
 
     @property
     def rows(self) -> int:
-        return self.cells.shape[1]
+        return self.cells.shape[1] if self.parent is None else self.parent.rows
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    def given(self, codes: Array, levels: int) -> "Contexts":
-        """These classes, under the condition `codes`."""
-        cells = codes.astype(np.int32 if levels * self.classes < 2**31 else np.int64)
-        cells = cells * self.classes + self.cells if self.classes > 1 else cells[None]
-        return Contexts(self.xp, cells, levels, self.classes, self)
+    def given(self, condition: Codes) -> "Contexts":
+        """These classes, under a condition."""
+        codes, levels, held = condition
+        cells = codes.astype(np.int32 if levels * self.classes < 2**31 else np.int64)[None]
+        if self.classes > 1:
+            cells = cells * self.classes + (self.cells if held is None else self.cells[0][held])
+        return Contexts(self.xp, cells, levels, self.classes, held, None if held is None else self)
 
     def conditions_as_classes(self) -> "Contexts":
         return replace(self, conditions=1, classes=self.size)
+
+    def in_every_row(self) -> "Contexts":
+        if self.parent is None:
+            return self
+        cells = self.parent.cells.astype(self.cells.dtype)
+        cells[0][self.held] = self.cells[0]
+        return Contexts(self.xp, cells, self.conditions, self.classes)
+
+    def add_other_rows(self, counts: Array, parent_counts: Array) -> None:
+        """Completes counts of the rows `held`, whose first axis is the cells, from those of the parent."""
+        split = counts.reshape(self.size // len(parent_counts), *parent_counts.shape)
+        others = split[1] if len(split) == 2 else split[1:].sum(axis=0, dtype=np.int32)
+        self.xp.subtract(parent_counts, others, out=split[0])
 
     @cached_property
     def totals(self) -> Array:
@@ -59,5 +86,7 @@ class Contexts:
         xp, cells = self.xp, self.cells
         if len(self) > 1:
             cells = cells + xp.arange(len(self))[:, None] * self.size
-        totals = xp.bincount(cells.reshape(-1), minlength=len(self) * self.size)
-        return totals.astype(np.int32).reshape(len(self), self.conditions, self.classes)
+        totals = xp.bincount(cells.reshape(-1), minlength=len(self) * self.size).astype(np.int32)
+        if self.parent is not None:
+            self.add_other_rows(totals, self.parent.totals.reshape(-1))
+        return totals.reshape(len(self), self.conditions, self.classes)

@@ -23,7 +23,7 @@ class Slots(NamedTuple):
 
     offsets: Array
     ends: Array
-    count: int
+    total: int
     any_hidden: bool
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gpu_mifs.arrow import to_arrow
+
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
@@ -24,19 +26,6 @@ def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iter
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-
-def to_arrow(numbers: NDArray[Any]) -> pa.Array:
-    """As `pa.array`, which would import pandas and so double a small job's time."""
-    numbers = np.ascontiguousarray(numbers)
-    return pa.Array.from_buffers(
-        pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(numbers)]
-    )
-
-
-def to_numpy(numbers: pa.Array) -> NDArray[Any]:
-    """A read-only view of numbers without nulls, again without pandas."""
-    return np.asarray(numbers.to_tensor())
 
 
 class Tokens:

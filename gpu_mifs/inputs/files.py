@@ -33,6 +33,8 @@ _TEXT_FORMATS = ("CSV", "svmlight", "Matrix Market")
 _SVMLIGHT_START = re.compile(
     r"([ \t]*+[-+.\deE]*+[ \t]*+(#.*+)?(\n|\Z))*+(\Z|[ \t]*[-+]?[\d.,]+([eE][-+]?\d+)?[ \t]+(qid|\d+):)"
 )
+_COUNTED_SHARD = re.compile(r"(.*?)([0-9]{1,9})(-of-[0-9]{1,9}\b.*)")
+_NUMBERED_SHARD = re.compile(r"((?:part|shard|chunk)[-._]?)([0-9]{1,9})(\..*)")
 _MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|Thumbs\.db|desktop\.ini")
 
 
@@ -55,8 +57,28 @@ def shard_paths(source: str | os.PathLike[str] | list[Path]) -> list[Path]:
     if not found:
         raise InputError(f"{path} holds no data files; name a file, or a folder of shards")
     paths = sorted(found, key=_natural_order)
-    _shared_format(paths)
+    shared_format(paths)
+    if not path.is_file() and not set("[?") & set(str(path)):
+        _require_every_shard(paths, path.is_dir())
     return paths
+
+
+def _require_every_shard(paths: Sequence[Path], whole_folder: bool) -> None:
+    """Refuses a gap among names like 2-of-8, and in a whole folder among names like part-2."""
+    series: dict[tuple[Path, str, str], dict[int, str]] = {}
+    for path in paths:
+        if match := _COUNTED_SHARD.fullmatch(path.name) or (
+            whole_folder and _NUMBERED_SHARD.fullmatch(path.name)
+        ):
+            series.setdefault((path.parent, match[1], match[3]), {})[int(match[2])] = match[2]
+    for (folder, start, end), numbers in series.items():
+        first, total = min(*numbers, 1), re.match(r"-of-([0-9]+)", end)
+        expected = range(first, first + int(total[1]) if total else max(numbers))
+        if (absent := next((number for number in expected if number not in numbers), None)) is not None:
+            name = f"{start}{absent:0{min(map(len, numbers.values()))}}{end}"
+            raise InputError(
+                f"the shard {folder / name} is missing; restore it, or list the files to read one by one"
+            )
 
 
 def read_files(
@@ -70,7 +92,7 @@ def read_files(
 
     `columns` are the only columns to read from a table, and `as_text` those of a CSV file that stay text.
     """
-    match _shared_format(paths):
+    match shared_format(paths):
         case "CSV":
             from gpu_mifs.inputs.delimited.reader import read_delimited
 
@@ -113,7 +135,7 @@ def file_format(path: Path) -> str:
     return "svmlight" if _SVMLIGHT_START.match(start) else "CSV"
 
 
-def _shared_format(paths: Sequence[Path]) -> str:
+def shared_format(paths: Sequence[Path]) -> str:
     first = file_format(paths[0])
     for path in paths[1:]:
         if (other := file_format(path)) != first:

@@ -46,31 +46,24 @@ def is_path(X: Any) -> bool:
 
 
 def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) -> Source:
-    if is_path(X):
-        from gpu_mifs.inputs.files import read_files, shard_paths
-
-        text = [] if options.text is None else [options.text]
-        columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) or None
-        dataset = read_files(shard_paths(X), options.csv, as_text=text, columns=columns if text else None)
-    else:
+    if not is_path(X):
         dataset = read_container(X, as_table=isinstance(y, str) or options.text is not None)
-    return source_of(dataset, y, options, needs_target=needs_target)
+        return source_of(dataset, y, options, needs_target=needs_target)
+    from gpu_mifs.arrow import arrow_threads
+    from gpu_mifs.inputs.files import read_files, shard_paths
+
+    text = [] if options.text is None else [options.text]
+    columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) if text else None
+    with arrow_threads(options.threads):
+        dataset = read_files(shard_paths(X), options.csv, as_text=text, columns=columns)
+        return source_of(dataset, y, options, needs_target=needs_target)
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
     rows = len(dataset.features) if is_table(dataset.features) else dataset.features.shape[0]
     if not 0 < rows <= MAX_ROWS:
         raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
-    dataset = _with_target(dataset, y, rows, options)
-    if dataset.target is None and needs_target:
-        mend = (
-            "name its column with y or --target" if is_table(dataset.features) else "pass y, or --labels FILE"
-        )
-        raise InputError(f"there is no target; {mend}")
-    if dataset.target is not None and len(dataset.target) != rows:
-        raise InputError(
-            f"X has {rows:,} rows, but y has {len(dataset.target):,}; give one class for each row"
-        )
+    dataset = with_target(dataset, y, rows, options, needs_target)
     features, schema = _features(dataset, options)
     if not 0 < len(schema.names) <= MAX_FEATURES:
         raise InputError(
@@ -87,7 +80,22 @@ def column_named(table: Any, name: str, role: str) -> Any:
     return table.column(name)
 
 
-def _with_target(dataset: Dataset, y: Any, rows: int, options: Options) -> Dataset:
+def with_target(dataset: Dataset, y: Any, rows: int, options: Options, needed: bool) -> Dataset:
+    """With the target taken out of the table, read from `labels`, or given as `y`."""
+    dataset = _with_given_target(dataset, y, rows, options)
+    if dataset.target is None and needed:
+        mend = (
+            "name its column with y or --target" if is_table(dataset.features) else "pass y, or --labels FILE"
+        )
+        raise InputError(f"there is no target; {mend}")
+    if dataset.target is not None and len(dataset.target) != rows:
+        raise InputError(
+            f"X has {rows:,} rows, but y has {len(dataset.target):,}; give one class for each row"
+        )
+    return dataset
+
+
+def _with_given_target(dataset: Dataset, y: Any, rows: int, options: Options) -> Dataset:
     if options.labels is not None:
         if y is not None:
             raise OptionError("both a target and labels are given; leave one out")
@@ -126,7 +134,7 @@ def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
         documents = column_named(features, options.text, "text")
         matrix, words = count_words(documents, min_df=options.min_df, ngrams=options.ngrams)
         return matrix, Schema("text", words)
-    names = None if options.names is None else _given_names(options.names, features.shape[1])
+    names = None if options.names is None else given_names(options.names, features.shape[1])
     if not is_table(features):
         if names is None and dataset.names is None:
             return features, Schema("matrix", IndexNames(features.shape[1]))
@@ -141,7 +149,7 @@ def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
     return columns, Schema("table", [column.name for column in columns], dates)
 
 
-def _given_names(given: Any, features: int) -> list[str]:
+def given_names(given: Any, features: int) -> list[str]:
     if isinstance(given, str) or not hasattr(given, "__iter__"):
         raise OptionError(f"names must be a list with a name for each feature, not {given!r}")
     names = [str(name) for name in given]

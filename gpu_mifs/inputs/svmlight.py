@@ -11,8 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gpu_mifs.arrow import to_numpy
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.blocks import Tokens, map_blocks, to_numpy
+from gpu_mifs.inputs.blocks import Tokens, map_blocks
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.opening import open_text, reading
 from gpu_mifs.limits import MAX_LINE_BYTES

@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gpu_mifs.arrow import to_arrow, to_numpy
 from gpu_mifs.errors import InputError, OptionError
-from gpu_mifs.inputs.blocks import Tokens, map_blocks, to_arrow, to_numpy
+from gpu_mifs.inputs.blocks import Tokens, map_blocks
 
 _BLOCK_BYTES = 2**21  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
 

@@ -23,7 +23,7 @@ def empty_codes(backend: Backend, features: int, rows: int, dtype: Any = np.uint
 
 
 def storage_for(backend: Backend, byte_codes: DenseCodes, features: Array, dtype: Any) -> Stored:
-    """Features with up to 256 levels share `byte_codes`. Wider ones go apart, and leave their place unused."""
+    """Features with up to 256 levels share `byte_codes`. Wider ones leave their place there unused."""
     if dtype == np.uint8:
         return Stored(byte_codes, features, features)
     return Stored(
@@ -82,7 +82,8 @@ def feature_batches(
 def pack_matrix(
     backend: Backend, matrix: Array, rows: Array | None, specs: Specs, borrow: bool
 ) -> list[Piece]:
-    """`rows` are those to keep. With `borrow`, the result may read from `matrix`, which must then not change."""
+    """`rows` are those to keep. With `borrow`, the result may go on reading from `matrix`."""
+    matrix = backend.staged(matrix)
     matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix
     spec, features = specs.common, matrix.shape[1]
     if matrix.dtype == np.uint8 and rows is None and spec is not None and spec.rule != "width":
@@ -106,8 +107,8 @@ def _pack_bytes(backend: Backend, matrix: Array, spec: Spec, borrow: bool) -> li
     borrowed = borrow and backend.can_borrow(matrix)
     layout = DenseCodes(matrix.T, rows) if borrowed else empty_codes(backend, features, rows)
     if not borrowed:
-        for batch in batches_within(np.full(features, rows), 16 * backend.batch_bytes):
-            backend.load_columns(matrix, batch, layout.codes[batch])
+        loads = batches_within(np.full(features, rows), backend.batch_bytes * (16 if backend.xp is np else 1))
+        list(backend.map(lambda batch: backend.load_columns(matrix, batch, layout.codes[batch]), loads))
     columns = Columns.of_matrix(layout.codes, rows)
     batches = [np.arange(features)[batch] for batch in feature_batches(backend, features, rows, 1, False)]
     fits = list(

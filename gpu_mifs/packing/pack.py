@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, is_sparse
+from gpu_mifs.arrays import Array, is_sparse, to_host
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.fitted import FittedBins
+from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.source import Source
@@ -20,22 +22,20 @@ from gpu_mifs.packing.specs import Specs
 from gpu_mifs.packing.target import Target, encode_target
 
 
-def pack_source(backend: Backend, source: Source, options: Options, *, borrow: bool) -> Packed:
-    """With `borrow` the result may read the source's memory, so it must not outlive the call that made it."""
-    xp, specs = backend.xp, Specs.resolve(source, options)
-    features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
-    if source.target is None:
-        codes, labels, kept = Target(xp.zeros(source.rows, np.int32), [None], None)
-    else:
-        codes, labels, kept = encode_target(backend, source.target, options.target_bins)
-    if options.missing == "complete":
-        incomplete, lacking = _missing(backend, features)
-        if incomplete.any():
-            codes = codes[xp.asarray(~incomplete if kept is None else ~incomplete[kept])]
-            kept = ~incomplete if kept is None else kept & ~incomplete
-            require_complete_rows(kept, lacking, source.schema.names)
+def pack_source(
+    backend: Backend, source: Source, options: Options, *, borrow: bool, target: Target | None = None
+) -> Packed:
+    """With `borrow` the result may read the source's memory, so it must not outlive the call that made it.
 
-    rows = None if kept is None else np.flatnonzero(kept)
+    A block of a larger table is given the `target`, whose rows were chosen over all blocks.
+    """
+    specs = Specs.resolve(source, options)
+    features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
+    if target is None:
+        target = encode_target(backend, source.target, source.rows, options.target_bins)
+        if options.missing == "complete":
+            target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
+    rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
         pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, borrow)
     elif isinstance(features, list):
@@ -45,11 +45,20 @@ def pack_source(backend: Backend, source: Source, options: Options, *, borrow: b
     else:
         pieces = pack_matrix(backend, features, rows, specs, borrow)
     blocks, bins = join_pieces(backend, pieces, hide_missing=options.missing == "pairwise")
-    fit = Fit(source.schema, bins, labels, source.rows - len(codes), options.effective(PACKING))
-    return Packed(backend, blocks, Contexts.of(xp, codes, len(labels)), fit)
+    return assemble(backend, blocks, bins, source, target, options)
 
 
-def _missing(backend: Backend, features: Any) -> tuple[Array, Array]:
+def assemble(
+    backend: Backend, blocks: list[Block], bins: FittedBins, source: Source, target: Target, options: Options
+) -> Packed:
+    fit = Fit(source.schema, bins, target.labels, source.rows - len(target.codes), options.effective(PACKING))
+    return Packed(
+        backend, blocks, Contexts.of(backend.xp, backend.upload(target.codes), len(target.labels)), fit
+    )
+
+
+def missing_in(backend: Backend, features: Any) -> tuple[Array, Array]:
+    """Whether each row lacks a value, and how many each feature lacks."""
     if isinstance(features, CleanMatrix):
         return features.missing()
     if isinstance(features, list):
@@ -59,7 +68,10 @@ def _missing(backend: Backend, features: Any) -> tuple[Array, Array]:
     return missing_in_matrix(backend, features)
 
 
-def require_complete_rows(kept: Array, lacking: Array, names: Sequence[str]) -> None:
+def in_complete_rows(target: Target, incomplete: Array, lacking: Array, names: Sequence[str]) -> Target:
+    if not incomplete.any():
+        return target
+    kept = ~incomplete if target.kept is None else target.kept & ~incomplete
     if not kept.any():
         emptiest = [
             feature for feature in np.argsort(-lacking, kind="stable")[:3].tolist() if lacking[feature]
@@ -69,3 +81,6 @@ def require_complete_rows(kept: Array, lacking: Array, names: Sequence[str]) -> 
             f"missing='complete' leaves none of the {len(kept):,} rows; the emptiest columns are {listing}; "
             "drop them, or use missing='level'"
         )
+    return Target(
+        to_host(target.codes)[kept if target.kept is None else kept[target.kept]], target.labels, kept
+    )

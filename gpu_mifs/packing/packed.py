@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from gpu_mifs.arrays import Array
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
+from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block, Counts
-from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.source import Schema
 
 
@@ -34,6 +34,11 @@ class Packed:
     blocks: list[Block]
     classes: Contexts
     fit: Fit
+    counted_on: str = ""  # the back ends of other processes, where those hold the codes
+
+    @cached_property
+    def no_classes(self) -> Contexts:
+        return Contexts.single_class(self.backend.xp, self.classes.rows)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -41,7 +46,8 @@ class Packed:
 
     def __repr__(self) -> str:
         rows, features = self.shape
-        return f"<Packed: {rows:,} rows, {features:,} features, {self.classes.size:,} classes, on {self.backend.name}>"
+        place = self.counted_on or self.backend.name
+        return f"<Packed: {rows:,} rows, {features:,} features, {self.classes.size:,} classes, on {place}>"
 
     def on(self, backend: Backend) -> "Packed":
         """The same codes for another back end that reads the same memory."""
@@ -74,7 +80,6 @@ class Packed:
             homes[0, block.features], homes[1, block.features] = number, np.arange(len(block))
         return homes
 
-    def codes(self, feature: int) -> tuple[Array, int]:
-        """A feature's code in every row, and its number of levels."""
+    def codes(self, feature: int) -> Codes:
         number, place = self._homes[:, feature].tolist()
-        return self.blocks[number].codes(place), int(self.blocks[number].levels[place])
+        return self.blocks[number].codes(place)

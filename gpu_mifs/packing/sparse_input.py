@@ -1,7 +1,6 @@
 """Checks a caller's sparse matrix and brings it to the back end. The matrix itself is never changed."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from gpu_mifs.arrays import (
 )
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.statistics import Columns, Extent
+from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.layouts import Compressed
 from gpu_mifs.errors import InputError
 
@@ -23,7 +23,7 @@ _DAMAGED = "the sparse matrix is damaged: {}; build it again from its entries"
 
 @dataclass(frozen=True)
 class CleanMatrix:
-    """A CSR or CSC matrix on the back end, with every index in range, no repeats and no stored zeros."""
+    """A CSR or CSC matrix on the back end, with every index in range and no repeats."""
 
     backend: Backend
     container: Any
@@ -36,10 +36,11 @@ class CleanMatrix:
         check = backend.check_indices(clean.arrays, matrix.shape[clean.by_row])
         if not check.in_range:
             raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
-        if check.no_repeats and not clean._stores_zeros():
-            return clean
-        matrix = _rebuilt(matrix)
-        return cls(backend, matrix, _uploaded(backend, matrix))
+        return clean if check.no_repeats else clean._tidied()
+
+    def _tidied(self) -> "CleanMatrix":
+        matrix = _rebuilt(self.container)
+        return CleanMatrix(self.backend, matrix, _uploaded(self.backend, matrix))
 
     @property
     def by_row(self) -> bool:
@@ -58,8 +59,8 @@ class CleanMatrix:
         ends = (lowest[known > 0].min(), highest[known > 0].max()) if known.any() else (1, 1)
         return Extent(known.sum(), negative.sum(), *ends)
 
-    def _stores_zeros(self) -> bool:
-        return bool(self.extent.lowest <= 0 and (self.values == 0).any())
+    def without_zeros(self) -> "CleanMatrix":
+        return self._tidied() if self.extent.lowest <= 0 and (self.values == 0).any() else self
 
     def missing(self) -> tuple[Array, Array]:
         """Whether each row lacks a value, and how many each feature lacks."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs.arrays import Array, batches_within
 from gpu_mifs.binning.spec import Spec, parse_spec
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
@@ -61,3 +61,8 @@ class Specs:
         for number, spec in enumerate(self.distinct):
             if len(places := np.flatnonzero(self.of_feature[features] == number)):
                 yield spec, places
+
+    def batches(self, sizes: Array, budget: int) -> list[tuple[Spec, Array]]:
+        """All features, in groups of one spec whose `sizes` are about within `budget`."""
+        batches = (np.arange(batch.start, batch.stop) for batch in batches_within(sizes, budget))
+        return [(spec, batch[places]) for batch in batches for spec, places in self.groups(batch)]

@@ -17,12 +17,14 @@ SURELY_CLASSES = 20  # distinct whole numbers
 
 
 class Target(NamedTuple):
-    codes: Array  # on the back end, for the known rows only
+    codes: Array  # of the kept rows
     labels: list[Any]
-    known: Array | None  # a mask on the host, if any row's target is missing
+    kept: Array | None  # a mask on the host, if any row is left out
 
 
-def encode_target(backend: Backend, target: Any, target_bins: str) -> Target:
+def encode_target(backend: Backend, target: Any, rows: int, target_bins: str) -> Target:
+    if target is None:
+        return Target(np.zeros(rows, np.int32), [None], None)
     missing = None
     if hasattr(target, "chunks"):
         from gpu_mifs.inputs.columns import Column, days_of, is_date, plain_column
@@ -62,7 +64,8 @@ def _are_classes(runs: Runs) -> bool:
     distinct, alone = len(runs.values), np.count_nonzero(runs.counts == 1)
     if distinct > SURELY_CLASSES and 10 * alone > distinct:
         raise InputError(
-            f"the target has {distinct:,} distinct whole numbers, {alone:,} of them in just one row, so it could be "
+            f"the target has {distinct:,} distinct whole numbers, {alone:,} of them in just one row, so it "
+            "could be "
             "classes or an amount; say which with target_bins='categorical' or target_bins='quantile:10'"
         )
     return True

@@ -24,8 +24,7 @@ def best_of(scored: Mapping[str, Scores]) -> Scores:
         found = {"present": np.full(len(part), -1), "top_class": np.zeros(len(part), int), **part._found}
         found["top_class"] = np.array([code_of[label] for label in part._fit.labels])[found["top_class"]]
         findings.append(found | {"origin": np.full(len(part), origin, object)})
-    # What only some tables have, such as the other side's scores, is dropped unless it has a filler above.
-    columns = {name for part in parts for name in part._found}.intersection(*findings) | {"origin"}
+    columns = {name for part in parts for name in part._found} | {"origin"}
     stacked = {name: np.concatenate([found[name] for found in findings]) for name in columns}
 
     names = [name for part in parts for name in part.names]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_mifs.errors import OptionError, suggestion
+from gpu_mifs.errors import OptionError
 from gpu_mifs.options import whole_number
 from gpu_mifs.results.display import measure_name, shortened
 
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from gpu_mifs.results.scores import Scores
     from gpu_mifs.results.selection import Selection
 
-KINDS = ("top", "sides")
 MOST_NAMED = 40  # more names would overlap, so the rows are numbered instead
 MOST_EVENLY_SPACED = 500  # with more rows, the few best would be thinner than a pixel
 LINE_LENGTH = 48  # of a label that still fits beside the longest names
@@ -28,11 +27,7 @@ def require_matplotlib() -> None:
         raise OptionError("a plot needs Matplotlib; run: pip install 'gpu-mifs[plot]'") from error
 
 
-def plot_scores(scores: "Scores", kind: str, k: int, ax: Any) -> Any:
-    if kind not in KINDS:
-        raise OptionError(f"kind={kind!r} is unknown; {suggestion(str(kind), KINDS)}")
-    if kind == "sides":
-        return _sides(scores, ax)
+def plot_scores(scores: "Scores", k: int, ax: Any) -> Any:
     ax = _bars(scores.keep(k=whole_number("k", k, 1)), ax)
     if scores.family_threshold is not None:
         label = "the best score of 5% of shuffles reaches this"
@@ -123,16 +118,19 @@ def _drawable(names: list[str]) -> tuple[list[str], list[str]]:
     return [shortened(shortened(name).translate(escapes)) for name in names], families
 
 
-def _sides(scores: "Scores", ax: Any) -> Any:
-    if scores.other_side is None:
+def plot_sides(scores: "Scores", other: "Scores", ax: Any) -> Any:
+    side = "class" if scores.options["side"] == "feature" else "feature"
+    if getattr(other, "options", None) != scores.options | {"side": side} or other.names != scores.names:
+        raise OptionError(f"other_side must be the scores of the same call but with side={side!r}")
+    if scores.options["alpha"] == 1 or set(scores.table["bins"].to_pylist()) != {"presence"}:
         raise OptionError(
-            "kind='sides' compares the two sides of words, which differ only away from order 1; "
+            "the two sides are drawn for words, and differ only away from order 1; "
             "score with bins='presence' and an alpha such as 2"
         )
     ax, table = _axes(ax), scores.table
     rate = table["present"].to_numpy() / np.maximum(table["rows"].to_numpy(), 1)
     for side in ("class", "feature"):
-        values = (scores.values if side == scores.options["side"] else scores.other_side)[scores.ranking]
+        values = (scores.values if side == scores.options["side"] else other.values)[scores.ranking]
         drawn = values > 0
         zeros = np.count_nonzero(values == 0)
         label = f"{side} side" + (f" ({zeros:,} score 0 and are not drawn)" if zeros else "")

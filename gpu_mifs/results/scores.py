@@ -25,7 +25,6 @@ class Scores:
         options: the options in effect.
         backend: the name of the back end that computed them.
         rows_left_out: rows without a target, or incomplete ones under `missing="complete"`.
-        other_side: for presence features away from order 1, the scores on the other side; otherwise None.
         family_threshold: after a permutation test, the score above which `p_family` is at most 0.05.
         collisions: from `score_tables`, a table of every name that stood in several tables; otherwise None.
     """
@@ -35,7 +34,6 @@ class Scores:
         self.values: Array = found["score"]
         self.options, self.backend, self.rows_left_out = options, backend, fit.rows_left_out
         self.collisions: pa.Table | None = None
-        self.other_side: Array | None = found.get("other_side")
         self.family_threshold: float | None = found.get("family_threshold")
 
     def __len__(self) -> int:
@@ -98,11 +96,16 @@ class Scores:
             self._fit, self._found, indices, self._shown, {}, self.options | rule, self.backend
         )
 
-    def plot(self, kind: str = "top", *, k: int = 20, ax: Any = None) -> Any:
-        """Draws the `k` best scores, and returns the Matplotlib axes."""
+    def plot(self, *, k: int = 20, other_side: "Scores | None" = None, ax: Any = None) -> Any:
+        """Draws the `k` best scores, and returns the Matplotlib axes.
+
+        Given the same words' scores on the `other_side`, it draws both sides against each word's rate.
+        """
         from gpu_mifs.results import plots
 
-        return plots.plot_scores(self, kind, k, ax)
+        return (
+            plots.plot_scores(self, k, ax) if other_side is None else plots.plot_sides(self, other_side, ax)
+        )
 
     @property
     def title(self) -> str:

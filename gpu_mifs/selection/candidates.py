@@ -1,20 +1,19 @@
 """The running scores of a set of candidates. They stay on the back end; only contenders come back."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, to_host
-from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.ranking import lowest_tie
 from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.criteria import CRITERIA, Pair
-
-Codes = tuple[Array, int]  # a feature's code in every row, and its number of levels
 
 FIRST_AWAKE_SHARE = 16  # of the candidates, 1 in this many is kept up to date from the start
 WAKE_GROWTH = 3
@@ -29,138 +28,158 @@ class Contenders(NamedTuple):
     redundancy: Array
 
 
+@dataclass
+class Running:
+    """All that changes during a greedy run. It is small beside the codes, and can be copied and sent."""
+
+    relevance: Array
+    value: Array  # the terms of the picks so far, combined
+    closed: Array  # added to the criterion: -inf for a feature that is no candidate
+    f: Array  # each feature's sums of n log n, alone and with the class
+    fc: Array
+    picks: int = 0
+    condition: Codes | None = None  # the joint code of all picks, for `cmi`
+    # On the host: the candidates by their score when the weaker ones were put to sleep, and those scores.
+    queue: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    bounds: Array = None
+    awake: int = 0  # the first so many of the queue are up to date
+    asleep_since: int = 0
+
+    @classmethod
+    def start(cls, found: Findings, eligible: Array, options: Options) -> "Running":
+        criterion, relevance = CRITERIA[options.method], np.where(eligible, found["score"], 0.0)
+        empty = np.where(eligible, np.inf if criterion.running == "min" else 0.0, 0.0)
+        value = relevance.copy() if criterion.starts_at_relevance else empty
+        return cls(relevance, value, np.where(eligible, 0.0, -np.inf), found["f"], found["fc"])
+
+    def copy(self) -> "Running":
+        return replace(self, value=self.value.copy(), closed=self.closed.copy())
+
+
+def ready_for_steps(packed: Packed, eligible: Array, options: Options) -> Packed:
+    against = CRITERIA[options.method].against
+    # Leaving a few out would save a dense layout little, and cost a sparse one its fastest count.
+    if 2 * np.count_nonzero(eligible) <= len(eligible):
+        packed = packed.only(np.flatnonzero(eligible))
+    return (
+        packed
+        if against == "nothing"
+        else packed.for_many_passes(None if against == "pick" else packed.classes)
+    )
+
+
 class Candidates:
-    """Under a criterion that is a minimum, a running score can only fall. Candidates whose old score is
-    already too low then sleep, and catch up with the picks only if the best score falls to theirs.
+    """Updates `running` against each pick.
+
+    Under a criterion that is a minimum, a score can only fall. Candidates whose old score is already too
+    low then sleep, and catch up with the picks only if the best score falls to theirs.
     """
 
-    def __init__(
-        self,
-        packed: Packed,
-        found: Findings,
-        eligible: Array,
-        options: Options,
-        codes_of: Callable[[int], Codes],
-    ):
-        """`eligible` is a mask. `codes_of(n)` fetches the n-th pick again, for sleepers to catch up with."""
-        xp = self.xp = packed.backend.xp
-        self.options, self.criterion, self.codes_of = options, CRITERIA[options.method], codes_of
-        self.classes, self.picks = packed.classes, 0
-        self.no_classes = Contexts.of(xp, xp.zeros(packed.classes.rows, np.int32), 1)
-        self.condition: Codes = self.no_classes.cells[0], 1
-        self.relevance = xp.asarray(np.where(eligible, found["score"], 0.0))
-        self.closed = xp.asarray(np.where(eligible, 0.0, -np.inf))  # added to the criterion
-        start = np.inf if self.criterion.running == "min" else 0.0
-        self.running = (
-            self.relevance.copy() if self.criterion.starts_at_relevance else xp.full(len(eligible), start)
-        )
-        self.f, self.fc = xp.asarray(found["f"]), xp.asarray(found["fc"])
+    def __init__(self, packed: Packed, running: Running, options: Options) -> None:
+        self.packed, self.running, self.options = packed, running, options
+        self.xp, self.criterion = packed.backend.xp, CRITERIA[options.method]
+        for name in ("relevance", "value", "closed", "f", "fc"):
+            setattr(running, name, self.xp.asarray(getattr(running, name)))
         terms = packed.backend.terms(packed.classes.rows)
-        self.c, self.total = int(terms(self.classes.totals).sum()), int(terms(self.no_classes.totals).sum())
-
-        # Leaving a few out would cost a dense layout nothing, but a sparse one its fastest count.
-        self.packed = (
-            packed
-            if 2 * np.count_nonzero(eligible) > len(eligible)
-            else packed.only(np.flatnonzero(eligible))
+        self.c, self.total = (
+            int(terms(packed.classes.totals).sum()),
+            int(terms(packed.no_classes.totals).sum()),
         )
-        self.uncounted = ~eligible
-        if self.criterion.against != "nothing":
-            self.packed = self.packed.for_many_passes(
-                None if self.criterion.against == "pick" else self.classes
-            )
-        self.awake = self.packed
-        self.queue: Array = np.empty(0, np.int64)  # all candidates, by their score after the first pick
-        self.bounds: Array = np.empty(0)
-        self.woken = 0
+        self.awake = packed.only(running.queue[: running.awake]) if len(running.queue) else packed
 
     def close(self, feature: int) -> None:
-        self.closed[feature] = -np.inf
+        self.running.closed[feature] = -np.inf
 
     def add_pick(self, codes: Codes) -> None:
-        self.picks += 1
+        running, packed = self.running, self.packed
+        running.picks += 1
         if self.criterion.against == "all picks":
-            codes = self.condition = _refined(self.condition, codes, self.classes)
+            before = running.condition or Codes(packed.no_classes.cells[0], 1)
+            codes = running.condition = _refined(before, codes, packed.classes)
         self._update(self.awake, codes)
-        if self.picks == max(1, len(self.options.include)) and self.criterion.running == "min":
+        if running.picks == max(1, len(self.options.include)) and self.criterion.running == "min":
             self._put_to_sleep()
 
     def _update(self, packed: Packed, codes: Codes) -> None:
-        criterion = self.criterion
+        criterion, running = self.criterion, self.running
         if criterion.term is None:
             return
         if criterion.against == "pick":
-            contexts = self.no_classes.given(*codes).conditions_as_classes()
+            contexts = self.packed.no_classes.given(codes).conditions_as_classes()
         else:
-            contexts = self.classes.given(*codes)
+            contexts = packed.classes.given(codes)
         for block, _, counts in packed.count(contexts):
-            own = block.backend_index
-            pair = Pair(
-                Sums(block, contexts, counts), self.f[own], self.fc[own], self.c, self.total, self.options
-            )
-            term = criterion.term(pair)[0]
+            own, sums = block.backend_index, Sums(block, contexts, counts)
+            term = criterion.term(
+                Pair(sums, running.f[own], running.fc[own], self.c, self.total, self.options)
+            )[0]
             if criterion.running == "sum":
-                self.running[own] += term
+                running.value[own] += term
             else:
-                self.running[own] = (
-                    self.xp.minimum(self.running[own], term) if criterion.running == "min" else term
+                running.value[own] = (
+                    self.xp.minimum(running.value[own], term) if criterion.running == "min" else term
                 )
 
     def _put_to_sleep(self) -> None:
-        candidates = np.flatnonzero(~self.uncounted)
-        awake = max(len(candidates) // FIRST_AWAKE_SHARE, LEAST_AWAKE_CODES // self.classes.rows, 1)
+        running = self.running
+        candidates = np.flatnonzero(to_host(running.closed) == 0)
+        awake = max(len(candidates) // FIRST_AWAKE_SHARE, LEAST_AWAKE_CODES // self.packed.classes.rows, 1)
         if awake < len(candidates):
-            bounds = to_host(self.running)[candidates]
+            bounds = to_host(running.value)[candidates]
             order = np.argsort(-bounds)
-            self.queue, self.bounds, self.woken, self.asleep_since = (
-                candidates[order],
-                bounds[order],
-                awake,
-                self.picks,
-            )
-            self.awake = self.packed.only(self.queue[:awake])
+            running.queue, running.bounds = candidates[order], bounds[order]
+            running.awake, running.asleep_since = awake, running.picks
+            self.awake = self.packed.only(running.queue[:awake])
 
-    def _wake(self) -> None:
-        sleepers = self.packed.only(self.queue[self.woken : self.woken * WAKE_GROWTH])
-        for pick in range(self.asleep_since, self.picks):
-            self._update(sleepers, self.codes_of(pick))
-        self.woken *= WAKE_GROWTH
-        self.awake = self.packed.only(self.queue[: self.woken])
+    def _wake(self, codes_of: Callable[[int], Codes]) -> None:
+        running = self.running
+        sleepers = self.packed.only(running.queue[running.awake : running.awake * WAKE_GROWTH])
+        for pick in range(running.asleep_since, running.picks):
+            self._update(sleepers, codes_of(pick))
+        running.awake *= WAKE_GROWTH
+        self.awake = self.packed.only(running.queue[: running.awake])
 
-    def _redundancy(self, own: Array | slice = slice(None)) -> Array:
-        weight = self.criterion.weight
-        return self.running[own] * (weight(self.picks, self.options) if weight and self.picks else 0.0)
+    def _weight(self) -> float:
+        weight, picks = self.criterion.weight, self.running.picks
+        return weight(picks, self.options) if weight and picks else 0.0
 
     def _values(self) -> Array:
-        if not self.picks:
-            return self.relevance
-        return self.relevance - self._redundancy() if self.criterion.weight else self.running
+        running = self.running
+        if not running.picks:
+            return running.relevance
+        return running.relevance - running.value * self._weight() if self.criterion.weight else running.value
 
-    def contenders(self, reference: float) -> Contenders:
-        """Those that tie with the best, where `reference` is at least the best one's in the rule for ties."""
+    def contenders(self, reference: float, codes_of: Callable[[int], Codes]) -> Contenders:
+        """Those that tie with the best, where `reference` is at least the best one's in the rule for ties.
+
+        `codes_of(n)` fetches the n-th pick again, for sleepers to catch up with.
+        """
+        running = self.running
         while True:
-            values = self._values() + self.closed
+            values = self._values() + running.closed
             best = float(values.max())
             floor = lowest_tie(best, reference) if best > -np.inf else np.inf
-            if self.woken >= len(self.queue) or self.bounds[self.woken] < floor:
+            if running.awake >= len(running.queue) or running.bounds[running.awake] < floor:
                 return self.describe(self.xp.flatnonzero(values >= floor), values)
-            self._wake()
+            self._wake(codes_of)
 
     def describe(self, features: Array, values: Array | None = None) -> Contenders:
         features = self.xp.asarray(features)
-        values = self._values() if values is None else values
-        redundancy = self._redundancy(features) if self.criterion.weight else values[features] * 0
-        return Contenders(to_host(features), to_host(values[features]), to_host(redundancy))
+        criterion = to_host((self._values() if values is None else values)[features])
+        weight = self._weight()
+        redundancy = to_host(self.running.value[features]) * weight if weight else np.zeros(len(features))
+        return Contenders(to_host(features), criterion, redundancy)
 
 
 def _refined(condition: Codes, pick: Codes, classes: Contexts) -> Codes:
-    """The joint code of all picks. Groups of a single class can teach nothing more, so each class's are merged."""
+    """The joint code of all picks. Groups of one class can teach no more, so each class's are merged."""
     xp, class_of = classes.xp, classes.cells[0]
-    groups, group = xp.unique(condition[0].astype(np.int64) * pick[1] + pick[0], return_inverse=True)
+    joint = Contexts.of(xp, condition.values, condition.levels).given(pick).in_every_row()
+    groups, group = xp.unique(joint.cells[0], return_inverse=True)
     highest, mixed = xp.zeros(len(groups), np.int32), xp.zeros(len(groups), bool)
     xp.maximum.at(highest, group, class_of)
     mixed[group[class_of != highest[group]]] = True
     kept, codes = xp.unique(
         xp.where(mixed, xp.arange(len(groups)) + classes.size, highest), return_inverse=True
     )
-    return codes[group], len(kept)
+    return Codes(codes[group], len(kept))

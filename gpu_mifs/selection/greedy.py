@@ -14,7 +14,7 @@ from gpu_mifs.packing.packed import Packed
 from gpu_mifs.progress import track
 from gpu_mifs.ranking import lowest_tie, tie_priority
 from gpu_mifs.scoring import Findings
-from gpu_mifs.selection.candidates import Candidates, Contenders
+from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
 
 
 class Step(NamedTuple):
@@ -37,12 +37,13 @@ class Pool(Protocol):
 
 class LocalPool:
     def __init__(self, packed: Packed, found: Findings, eligible: Array, options: Options) -> None:
-        picks: list[int] = []
-        self.packed, self.picks = packed, picks
-        self.candidates = Candidates(packed, found, eligible, options, lambda pick: packed.codes(picks[pick]))
+        self.packed, self.picks = packed, list[int]()
+        self.candidates = Candidates(
+            ready_for_steps(packed, eligible, options), Running.start(found, eligible, options), options
+        )
 
     def contenders(self, reference: float) -> Contenders:
-        return self.candidates.contenders(reference)
+        return self.candidates.contenders(reference, lambda pick: self.packed.codes(self.picks[pick]))
 
     def describe(self, feature: int) -> Contenders:
         return self.candidates.describe(np.array([feature]))
@@ -80,7 +81,7 @@ def eligible_features(found: Findings, include: list[int], exclude: list[int], n
 
 def pick_greedily(pool: Pool, found: Findings, include: list[int], k: int, options: Options) -> list[Step]:
     """`k` steps; the pool must hold that many candidates."""
-    relevance, steps = found["score"], []
+    relevance, steps = found["score"], list[Step]()
     absolute_ties = options.alpha == 1 or options.method == "cmi"
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
     priority = cache(lambda: tie_priority(found["mi"], options.ties))

@@ -1,10 +1,12 @@
 """The matrix of information between features."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gpu_mifs import measures
 from gpu_mifs.arrays import Array, to_host
-from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
 from gpu_mifs.measures import Sums
 from gpu_mifs.memory import free_host_bytes
@@ -22,18 +24,19 @@ def require_room(features: int) -> None:
         )
 
 
-def information_matrix(packed: Packed, features: Array, options: Options) -> Array:
+def scores_against(packed: Packed, target: Codes, options: Options) -> Array:
+    """The scores of the features that `packed` counts, on the host, with `target` as the classes."""
+    scores = packed.backend.xp.zeros(packed.shape[1])
+    contexts = packed.no_classes.given(target).conditions_as_classes()
+    for block, _, counts in packed.count(contexts):
+        sums = Sums(block, contexts, counts)
+        scores[block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)[0]
+    return to_host(scores)
+
+
+def information_matrix(against: Callable[[int], Array], features: Array, options: Options) -> Array:
     """Entry [i, j] is the score of features[i] with features[j] as the target."""
-    xp = packed.backend.xp
-    chosen, wanted = packed.only(features).for_many_passes(None), xp.asarray(features)
-    no_classes = Contexts.of(xp, xp.zeros(packed.classes.rows, np.int32), 1)
-    matrix, scores = np.empty((len(features), len(features)), order="F"), xp.empty(packed.shape[1])
+    matrix = np.empty((len(features), len(features)), order="F")
     for place, target in enumerate(track(features.tolist(), len(features), "pairs", options.progress)):
-        contexts = no_classes.given(*packed.codes(target)).conditions_as_classes()
-        for block, _, counts in chosen.count(contexts):
-            sums = Sums(block, contexts, counts)
-            scores[block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)[
-                0
-            ]
-        matrix[:, place] = to_host(scores[wanted])
+        matrix[:, place] = against(target)[features]
     return matrix

@@ -15,7 +15,7 @@ class spmatrix:
     ndim = 2
     _array_names: tuple[str, ...]
 
-    def __init__(self, arg1, shape=None, dtype=None):
+    def __init__(self, arg1, shape=None, dtype=None, copy=False):
         """From a SciPy matrix, another of these, or device arrays arranged as SciPy takes them."""
         if issparse(arg1):
             source = arg1._as_scipy()
@@ -84,6 +84,11 @@ class spmatrix:
     def sum_duplicates(self):
         matrix = self._as_scipy()
         matrix.sum_duplicates()
+        self._adopt(matrix)
+
+    def eliminate_zeros(self):
+        matrix = self._as_scipy()
+        matrix.eliminate_zeros()
         self._adopt(matrix)
 
 

@@ -22,7 +22,7 @@ from gpu_mifs.counting.terms import Terms
 from gpu_mifs.threads import in_parallel_work, parallel_map
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
-MOST_SELECTED_RANKS = 32  # past this, sorting is faster
+MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster
 VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
 NO_ORDER = np.empty(0, np.uint32)
 
@@ -96,10 +96,15 @@ class NumbaBackend(Backend):
         return Runs(values[listed], counts[listed], offsets_of(lengths))
 
     def select(self, columns: Columns, ranks: Array) -> Ranked | None:
-        if ranks.shape[1] > MOST_SELECTED_RANKS:
-            return None
         found = Ranked(np.empty(ranks.shape, columns.values.dtype), *np.empty((2, *ranks.shape), np.int64))
-        self._run_columns(order.select, columns, np.ascontiguousarray(ranks, np.int64), *found)
+        ranks, many = np.ascontiguousarray(ranks, np.int64), ranks.shape[1] > MOST_SELECTED_RANKS
+        matrix = columns.as_matrix() if many or columns.lengths.max() <= MOST_SORTED_ROWS else None
+        if matrix is not None and matrix.itemsize > 1:  # NumPy sorts these with vector instructions
+            order.read_sorted(np.sort(matrix), ranks, *found)
+        elif ranks.shape[1] > 8 * MOST_SELECTED_RANKS:
+            return None
+        else:
+            self._run_columns(order.select, columns, ranks, *found)
         return found
 
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
@@ -150,15 +155,16 @@ class NumbaBackend(Backend):
             rows = np.argsort(classes.cells[0].astype(code_dtype(classes.size)), kind="stable").astype(
                 np.uint32
             )
-        planes = _aligned_zeros(block.slots.count, layout.rows)
+        planes = _aligned_zeros(block.slots.total, layout.rows)
         self._run(
-            encoding.make_planes, self._shares(len(block), len(block) * layout.rows / (1 if len(rows) else 8)),
+            encoding.make_planes,
+            self._shares(len(block), len(block) * layout.rows / (1 if len(rows) else 8)),
             _read_only(layout.codes), layout.rows, block.columns, block.slot_offsets, rows, planes,
         )  # fmt: skip
         return planes, rows if len(rows) else None
 
     def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = np.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        counts = np.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
         layout = block.layout
         if isinstance(layout, DenseCodes):
             self._count_dense(block, layout, contexts, counts)
@@ -175,7 +181,7 @@ class NumbaBackend(Backend):
         spread = contexts.conditions if follows_classes else contexts.size
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
-        pairs = block.slots.count * (passes + (0 if isinstance(layout, BitPlanes) else 4))
+        pairs = block.slots.total * (passes + (0 if isinstance(layout, BitPlanes) else 4))
         byte_work = len(block) * len(contexts) * rows
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8:
@@ -196,14 +202,15 @@ class NumbaBackend(Backend):
             self._run(dense.count_through_planes, shares, *features, planes, spans, out)
 
     def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
-        cells, (pointers, indices) = contexts.cells[0], _structure(matrix)
-        rows, before = sparse.group_rows(cells, contexts.size, pointers)
+        pointers, indices = _structure(matrix)
+        held = np.empty(0, np.int32) if contexts.held is None else contexts.held.astype(np.int32)
+        rows, cells, before = sparse.group_rows(contexts.cells[0], held, contexts.size, pointers)
         if not len(rows):
             return
         shares = self._shares(len(rows), before[-1], before)
         arguments = rows, pointers, indices, _read_only(matrix.data), block.first_slots, cells, counts
         for (first, _), own in zip(shares, self._run(sparse.count_rows, shares, *arguments), strict=True):
-            counts[cells[rows[first]], : len(own)] += own
+            counts[cells[first], : len(own)] += own
 
     def _count_columns(self, block: Block, layout: SparseCodes, contexts: Contexts, counts: Array) -> None:
         matrix, size = block.by_column(), len(contexts) * contexts.size
@@ -214,12 +221,13 @@ class NumbaBackend(Backend):
         before = offsets_of(np.diff(matrix.pointers)[block.columns] * len(contexts) + 2 * block.levels * size)
         self._run(
             sparse.count_columns, self._shares(len(block), before[-1], before), *_structure(matrix),
-            _read_only(matrix.data), block.columns, block.slot_offsets, block.most_levels, keys, counts.reshape(size, -1),
+            _read_only(matrix.data), block.columns, block.slot_offsets, block.most_levels, keys,
+            counts.reshape(size, -1),
         )  # fmt: skip
 
     def _table_shares(self, tables: Tables, cost: float) -> list[tuple[int, int]]:
         slots = tables.slots
-        return self._shares(len(slots.ends), cost * tables.totals.size * (slots.count + len(slots.ends)))
+        return self._shares(len(slots.ends), cost * tables.totals.size * (slots.total + len(slots.ends)))
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
         slots = tables.slots
@@ -237,7 +245,8 @@ class NumbaBackend(Backend):
         most_levels = int((slots.ends - slots.offsets[:-1]).max()) + 1
         self._run(
             reducing.norms, self._table_shares(tables, 4),
-            tables.counts, tables.totals, slots.offsets, slots.ends, most_levels, float(order), side == "class", *norms,
+            tables.counts, tables.totals, slots.offsets, slots.ends, most_levels, float(order),
+            side == "class", *norms,
         )  # fmt: skip
         return norms
 

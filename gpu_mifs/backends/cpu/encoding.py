@@ -3,11 +3,13 @@
 import numpy as np
 
 from gpu_mifs.arrays import Array
+from gpu_mifs.backends.cpu.buckets import BucketMap, bucket_map, bucket_of
 from gpu_mifs.backends.cpu.jit import helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, TILE, equal_mask, transpose_tile
 
 STEP = 1024  # values compared with every cut while they are in the first-level cache
-MOST_COMPARED_CUTS = 64  # past this, a search is faster
+MOST_COMPARED_BYTES = 200  # of a feature's cuts; past this, a search is faster than comparing with each
+BUCKETS_PER_CUT, MOST_BUCKETS = 16, 2**21
 TRANSPOSED_ROWS = 256  # at a time, so that whole cache lines are read and written
 
 
@@ -29,16 +31,32 @@ def transpose(first: int, last: int, source: Array, target: Array) -> None:
 
 
 @helper
-def _search(part: Array, cuts: Array, codes: Array) -> None:
-    """Binary searches in lockstep, so that their cache misses overlap."""
+def _index_cuts(cuts: Array, firsts: Array) -> BucketMap:
+    """firsts[b] gets the number of cuts in the buckets before b. Most buckets hold one cut at most."""
+    bits = 1
+    while 1 << bits < BUCKETS_PER_CUT * len(cuts) and 2 << bits < len(firsts):
+        bits += 1
+    mapping, bucket = bucket_map(cuts, 1, bits), 0
+    for cut in range(len(cuts) + 1):
+        reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else 1 << bits
+        while bucket <= reached:
+            firsts[bucket] = cut
+            bucket += 1
+    return mapping
+
+
+@helper
+def _search(
+    part: Array, cuts: Array, firsts: Array, mapping: BucketMap, buckets: Array, codes: Array
+) -> None:
     for place in range(len(part)):
-        codes[place] = 0
-    size = len(cuts) + 1
-    while size > 1:
-        half = size // 2
-        for place in range(len(part)):
-            codes[place] += half * (cuts[index(codes[place] + half - 1)] < part[place])
-        size -= half
+        buckets[place] = bucket_of(part[place], mapping)
+    for place in range(len(part)):
+        low, high = np.int64(firsts[buckets[place]]), np.int64(firsts[buckets[place] + np.uint32(1)])
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if cuts[index(middle)] < part[place] else (low, middle)
+        codes[place] = low + ((cuts[index(min(low, len(cuts) - 1))] < part[place]) & (low < high))
 
 
 @kernel
@@ -47,16 +65,25 @@ def encode(
     cuts: Array, cut_starts: Array, cut_stops: Array, presence: bool, out: Array, out_starts: Array,
 ) -> None:  # fmt: skip
     codes = np.empty(STEP, out.dtype)  # `out` may be `values` itself
+    most_cuts = 0
+    for feature in range(first, last):
+        most_cuts = max(most_cuts, cut_stops[feature] - cut_starts[feature])
+    buckets, firsts = (
+        np.empty(STEP, np.uint32),
+        np.empty(min(2 * BUCKETS_PER_CUT * most_cuts, MOST_BUCKETS) + 3, np.int32),
+    )
     for feature in range(first, last):
         own = cuts[cut_starts[feature] : cut_stops[feature]]
+        searches = len(own) * values.itemsize > MOST_COMPARED_BYTES
+        mapping = _index_cuts(own, firsts) if searches else (0, 0, 0, np.uint64(0))
         missing_code = len(own) + 1
         for start in range(starts[feature], stops[feature], STEP):
             part = values[start : min(start + STEP, stops[feature])]
             if presence:
                 for place in range(len(part)):
                     codes[place] = part[place] != 0
-            elif len(own) > MOST_COMPARED_CUTS:
-                _search(part, own, codes)
+            elif searches:
+                _search(part, own, firsts, mapping, buckets, codes)
             else:
                 for place in range(len(part)):
                     codes[place] = 0

@@ -1,9 +1,12 @@
 """How kernels are compiled."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
+
+# A number in a kernel, whose exact type Numba infers.
+Scalar: TypeAlias = Any
 
 
 def kernel(function: Callable[..., Any]) -> Any:

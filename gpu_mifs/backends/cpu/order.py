@@ -3,12 +3,13 @@
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.backends.cpu.jit import helper, index, kernel
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, ordered_key, popcount
+from gpu_mifs.backends.cpu.buckets import bucket_map, bucket_of
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, popcount
 
 LANES = 256  # running minima and maxima; separate ones let floats vectorize and still skip NaN
 TALLY_STEP = 2048  # values compared while they are in the first-level cache
-SAMPLE = 64  # values that set the range of a histogram; they never decide a result
+SAMPLE = 64  # values that set the range of a histogram and suggest a dominant value
 MAX_BUCKET_BITS = 13
 
 
@@ -27,7 +28,7 @@ def extent(
         missing = below_zero = 0
         for start in range(0, len(column), LANES):
             part = column[start : start + LANES]
-            flags = np.int32(0)
+            flags: Scalar = np.int32(0)
             for lane in range(len(part)):
                 value = part[lane]
                 low[lane] = value if value < low[lane] else low[lane]
@@ -104,31 +105,6 @@ def tally(
 
 
 @helper
-def _fill_buckets(column: Array, buckets: Array, bits: int) -> None:
-    """Gives each value a bucket under 2^bits that never falls as the value rises, and NaN the one after."""
-    step = max(1, len(column) // SAMPLE) | 1
-    floor = np.int64(2**63 - 1)
-    for place in range(0, len(column), step):
-        magnitude = abs(ordered_key(column[place], 0))
-        if 0 < magnitude < floor:
-            floor = magnitude
-    floor -= floor >> 10  # leaves the smallest sampled magnitudes clear of zero
-    low, high = np.int64(2**63 - 2), np.int64(2 - 2**63)
-    for place in range(0, len(column), step):
-        if column[place] == column[place]:
-            key = ordered_key(column[place], floor)
-            low, high = min(low, max(key, 2 - 2**63)), max(high, min(key, 2**63 - 2))
-    low, high = min(low, high) - 1, max(low, high) + 1
-    shift = np.uint64(0)
-    while (np.uint64(high) - np.uint64(low)) >> shift >= np.uint64(1 << bits):
-        shift += np.uint64(1)
-    for place in range(len(column)):
-        value = column[place]
-        bucket = (np.uint64(min(max(ordered_key(value, floor), low), high)) - np.uint64(low)) >> shift
-        buckets[place] = bucket if value == value else np.uint64(1 << bits)
-
-
-@helper
 def _quickselect(group: Array, work: Array, rank: int) -> tuple[float, int, int]:
     """The value at `rank`, with the counts below and at it. Partitions without branches, into `work`."""
     source, size, below, random = group, len(group), 0, np.uint64(rank)
@@ -150,60 +126,140 @@ def _quickselect(group: Array, work: Array, rank: int) -> tuple[float, int, int]
         source, size = work, kept
 
 
+@helper
+def _split_off_dominant(column: Array, step: int, rest: Array) -> tuple[float, int, int]:
+    """If one value fills much of the sample, copies the others to `rest`.
+
+    Returns that value with the counts below and at it; the last is 0 if there is no such value.
+    """
+    dominant, votes = column[0], 0
+    for place in range(0, len(column), step):
+        dominant = dominant if votes else column[place]
+        votes += 1 if column[place] == dominant else -1
+    sampled = 0
+    for place in range(0, len(column), step):
+        sampled += column[place] == dominant
+    if 3 * sampled * step < len(column):
+        return dominant, 0, 0
+    kept, whole = 0, len(column) - len(column) % MASK_BITS
+    for start in range(0, whole, MASK_BITS):
+        others = ~equal_mask(column, start, dominant)
+        while others:
+            rest[index(kept)] = column[index(start + lowest_bit(others))]
+            others &= others - np.uint64(1)
+            kept += 1
+    for place in range(whole, len(column)):
+        rest[index(kept)] = column[place]
+        kept += column[place] != dominant
+    smaller = 0
+    for place in range(kept):
+        smaller += rest[place] < dominant
+    return dominant, smaller, len(column) - kept
+
+
+@helper
+def _histogram(column: Array, buckets: Array, sizes: Array) -> None:
+    """Each value's bucket and each bucket's size. NaN and the padding go to a bucket after all others."""
+    bits = 5
+    while bits < MAX_BUCKET_BITS and 4 << bits < len(column):
+        bits += 1
+    mapping = bucket_map(column, len(column) // SAMPLE | 1, bits)
+    for place in range(len(column)):
+        value = column[place]
+        bucket = bucket_of(value, mapping)
+        buckets[place] = bucket if value == value else np.uint64(1 << bits)
+    for place in range(MASK_BITS):
+        buckets[len(column) + place] = 1 << bits
+    for bucket in range((1 << bits) + 1):
+        sizes[bucket] = 0
+    for place in range(len(column)):
+        sizes[buckets[place]] += 1
+
+
+@helper
+def _gather(column: Array, buckets: Array, wanted: Array, cursors: Array, gathered: Array) -> None:
+    """Copies the values of the `wanted` buckets to their cursors."""
+    for start in range(0, len(column), MASK_BITS):
+        mask = np.uint64(0)
+        for group in range(len(wanted)):
+            mask |= equal_mask(buckets, start, wanted[group])
+        while mask:
+            place = index(start + lowest_bit(mask))
+            mask &= mask - np.uint64(1)
+            gathered[index(cursors[buckets[place]])] = column[place]
+            cursors[buckets[place]] += 1
+
+
 @kernel
 def select(
     first: int, last: int, values: Array, starts: Array, stops: Array,
     ranks: Array, found: Array, below: Array, equal: Array,
 ) -> None:  # fmt: skip
     """Exact selection: a histogram finds each rank's bucket, and only those buckets are searched."""
-    longest = 0
+    longest, asks = 0, ranks.shape[1]
     for feature in range(first, last):
         longest = max(longest, stops[feature] - starts[feature])
-    buckets = np.empty(longest + MASK_BITS, np.uint16)
-    gathered, work = np.empty(longest, values.dtype), np.empty(longest, values.dtype)
+    buckets, wanted = np.empty(longest + MASK_BITS, np.uint16), np.empty(asks, np.uint16)
+    rest, gathered, work = (
+        np.empty(longest, values.dtype),
+        np.empty(longest, values.dtype),
+        np.empty(longest, values.dtype),
+    )
     sizes, cursors = np.empty(2**MAX_BUCKET_BITS + 1, np.int32), np.empty(2**MAX_BUCKET_BITS, np.int32)
-    wanted = np.empty(ranks.shape[1], np.uint16)
-    bucket_of, before = np.empty(ranks.shape[1], np.int64), np.empty(ranks.shape[1], np.int64)
+    home, within = np.empty(asks, np.int64), np.empty(asks, np.int64)
 
     for feature in range(first, last):
         column = values[starts[feature] : stops[feature]]
-        bits = 5
-        while bits < MAX_BUCKET_BITS and 4 << bits < len(column):
-            bits += 1
-        _fill_buckets(column, buckets, bits)
-        for place in range(MASK_BITS):
-            buckets[len(column) + place] = 1 << bits
-        for bucket in range((1 << bits) + 1):
-            sizes[bucket] = 0
-        for place in range(len(column)):
-            sizes[buckets[place]] += 1
+        dominant, under, skipped = _split_off_dominant(column, len(column) // SAMPLE | 1, rest)
+        if skipped:
+            column = rest[: len(column) - skipped]
+        _histogram(column, buckets, sizes)
 
         bucket = passed = groups = room = 0
-        for asked in range(ranks.shape[1]):
-            while passed + sizes[bucket] <= ranks[feature, asked]:
+        for asked in range(asks):
+            rank = ranks[feature, asked]
+            home[asked] = -1
+            if under <= rank < under + skipped:
+                continue
+            rank -= skipped if rank >= under else 0
+            while passed + sizes[bucket] <= rank:
                 passed += sizes[bucket]
                 bucket += 1
-            bucket_of[asked], before[asked] = bucket, passed
+            home[asked], within[asked] = bucket, rank - passed
             if not groups or wanted[groups - 1] != bucket:
                 wanted[groups], cursors[bucket] = bucket, room
                 groups += 1
                 room += sizes[bucket]
+        _gather(column, buckets, wanted[:groups], cursors, gathered)
 
-        for start in range(0, len(column), MASK_BITS):
-            mask = np.uint64(0)
-            for group in range(groups):
-                mask |= equal_mask(buckets, start, wanted[group])
-            while mask:
-                place = index(start + lowest_bit(mask))
-                mask &= mask - np.uint64(1)
-                gathered[index(cursors[buckets[place]])] = column[place]
-                cursors[buckets[place]] += 1
-
-        value, smaller, same = column[0], 0, 0
-        for asked in range(ranks.shape[1]):
-            if ranks[feature, asked] >= smaller + same:
-                stop, size = cursors[bucket_of[asked]], sizes[bucket_of[asked]]
-                rank = ranks[feature, asked] - before[asked]
-                value, smaller, same = _quickselect(gathered[stop - size : stop], work, rank)
-                smaller += before[asked]
+        value, smaller, same = dominant, 0, 0
+        for asked in range(asks):
+            if home[asked] < 0:
+                value, smaller, same = dominant, under, skipped
+            elif ranks[feature, asked] >= smaller + same:
+                stop = cursors[home[asked]]
+                value, smaller, same = _quickselect(
+                    gathered[stop - sizes[home[asked]] : stop], work, within[asked]
+                )
+                smaller += ranks[feature, asked] - within[asked]
             found[feature, asked], below[feature, asked], equal[feature, asked] = value, smaller, same
+
+
+@kernel
+def read_sorted(ordered: Array, ranks: Array, found: Array, below: Array, equal: Array) -> None:
+    """As `select`, from features by rows that are sorted already."""
+    for feature in range(len(ranks)):
+        column, start, stop = ordered[feature], 0, 0
+        for asked in range(ranks.shape[1]):
+            rank = ranks[feature, asked]
+            if rank >= stop:
+                start, stop = rank, rank + 1
+                while start and column[start - 1] == column[rank]:
+                    start -= 1
+                while stop < len(column) and column[stop] == column[rank]:
+                    stop += 1
+            found[feature, asked], below[feature, asked], equal[feature, asked] = (
+                column[rank],
+                start,
+                stop - start,
+            )

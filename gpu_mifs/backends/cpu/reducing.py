@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.backends.cpu.jit import helper, index, kernel
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import bits_of
 from gpu_mifs.counting.norms import MAX_GROWTH
 
 TILE = 512  # features whose running sums stay in the first-level cache
-MEMO_BITS = 12  # words give the same few tables again and again, so powers are remembered
+MEMO_BITS = 13  # words give the same few tables again and again, so powers are remembered
 
 
 @helper
-def _term(count: int, table: Array, scale: float) -> int:
+def _term(count: int, table: Array, scale: float) -> Scalar:
     if count < len(table):
         return table[index(count)]
     return np.int64(np.rint(count * math.log2(count) * scale))
@@ -77,7 +77,7 @@ def term_sums(
 
 
 @helper
-def _memo_place(key: int) -> int:
+def _memo_place(key: Scalar) -> Scalar:
     return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - MEMO_BITS)
 
 
@@ -118,8 +118,25 @@ def norms(
         np.empty(2**MEMO_BITS),
         np.empty(2**MEMO_BITS),
     )
+    twins = np.empty(2**MEMO_BITS, np.int32)
     for context in range(contexts):
+        twins[:] = -1
+        two_by_two = conditions == 1 and classes <= 2
+        top, bottom = counts[context, 0, 0], counts[context, 0, classes - 1]
         for feature in range(first, last):
+            if two_by_two and offsets[feature] + 1 == ends[feature] == offsets[feature + 1]:
+                # Few such tables are distinct, so each is reduced once.
+                slot = index(offsets[feature])
+                place = _memo_place(np.uint64(top[slot]) << np.uint64(32) | np.uint64(bottom[slot]))
+                twin = twins[place]
+                if twin >= 0 and top[offsets[twin]] == top[slot] and bottom[offsets[twin]] == bottom[slot]:
+                    peaks[context, feature], excesses[context, feature] = (
+                        peaks[context, twin],
+                        excesses[context, twin],
+                    )
+                    shifts[context, feature] = shifts[context, twin]
+                    continue
+                twins[place] = feature
             start, levels = offsets[feature], ends[feature] - offsets[feature] + 1
             hides = ends[feature] < offsets[feature + 1]
             peak_sum, excess, shift = 0, 0.0, 0.0

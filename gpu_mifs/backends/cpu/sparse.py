@@ -3,12 +3,14 @@
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.backends.cpu.jit import index, kernel
-from gpu_mifs.backends.cpu.vectors import prefetch
+from gpu_mifs.backends.cpu.jit import Scalar, index, kernel
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, prefetch
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
 PREFETCHED_ENTRIES = 256
 ENTRIES_PER_LINE = 16
+KEYS_AHEAD, SCATTER_AHEAD = 8, 16
+FLUSHED_SLOTS, FLUSHED_COUNTERS = 64, 2**16
 
 
 @kernel
@@ -42,19 +44,29 @@ def has_repeats(first: int, last: int, pointers: Array, indices: Array, size: in
 
 @kernel
 def whole_codes(first: int, last: int, indices: Array, values: Array, codes: Array, columns: int) -> Array:
-    """Writes these entries as codes. Returns each column's largest, or nothing if one has a fraction."""
-    largest = np.zeros(columns, codes.dtype)
+    """Writes these entries as codes. Returns each column's largest (1 at least), or none on a misfit."""
+    largest, most = np.ones(columns, codes.dtype), np.iinfo(codes.dtype).max
     for start in range(first, last, 4096):
         part, out, column = values[start : min(start + 4096, last)], codes[start:], indices[start:]
-        fractions = 0
+        misfits = 0
         for entry in range(len(part)):
-            code = np.int32(part[entry])
-            out[entry] = code
-            fractions += code != part[entry]
-        if fractions:
+            value = part[entry]
+            out[entry] = code = np.int32(value if (value >= 0) & (value <= most) else 0)
+            misfits += code != value
+        if misfits:
             return largest[:0]
-        for entry in range(len(part)):
-            largest[index(column[entry])] = max(largest[index(column[entry])], out[entry])
+        for word in range(0, len(part), MASK_BITS):
+            # Most counts are 1, and need no visit.
+            whole = word + MASK_BITS <= len(part)
+            others = (
+                ~equal_mask(out, word, 1)
+                if whole
+                else (np.uint64(1) << np.uint64(len(part) - word)) - np.uint64(1)
+            )
+            while others:
+                entry = index(word + lowest_bit(others))
+                others &= others - np.uint64(1)
+                largest[index(column[entry])] = max(largest[index(column[entry])], out[entry])
     return largest
 
 
@@ -82,6 +94,9 @@ def scatter(
     for line in range(first, last):
         for entry in range(pointers[line], pointers[line + 1]):
             other = index(indices[index(entry)])
+            prefetch(
+                out_indices, cursors[index(indices[index(min(entry + SCATTER_AHEAD, len(indices) - 1))])]
+            )
             place = index(cursors[other])
             cursors[other] += 1
             out_indices[place] = line
@@ -90,22 +105,23 @@ def scatter(
 
 
 @kernel
-def group_rows(cells: Array, size: int, pointers: Array) -> tuple[Array, Array]:
-    """The rows that are not skipped, grouped by cell, and the entries before each of them."""
-    cursors = np.zeros(size + 2, np.int64)
+def group_rows(cells: Array, held: Array, size: int, pointers: Array) -> tuple[Array, Array, Array]:
+    """The rows (`held`, or all if that is empty) by cell, their cells, and the entries before each."""
+    cursors = np.zeros(size + 1, np.int64)
     for cell in cells:
-        cursors[index(cell + 2)] += cell >= 0
+        cursors[index(cell + 1)] += 1
     for cell in range(size):
-        cursors[cell + 2] += cursors[cell + 1]
-    rows, before = np.empty(cursors[-1], np.int32), np.zeros(cursors[-1] + 1, np.int64)
-    for row in range(len(cells)):
-        if cells[row] >= 0:
-            place = index(cursors[index(cells[row] + 1)])
-            cursors[index(cells[row] + 1)] += 1
-            rows[place], before[place + index(1)] = row, pointers[row + 1] - pointers[row]
+        cursors[cell + 1] += cursors[cell]
+    rows, ordered = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
+    before = np.zeros(len(cells) + 1, np.int64)
+    for item in range(len(cells)):
+        row, place = index(held[item] if len(held) else item), index(cursors[index(cells[item])])
+        cursors[index(cells[item])] += 1
+        rows[place], ordered[place] = row, cells[item]
+        before[place + index(1)] = pointers[row + index(1)] - pointers[row]
     for place in range(len(rows)):
         before[place + 1] += before[place]
-    return rows, before
+    return rows, ordered, before
 
 
 @kernel
@@ -117,32 +133,30 @@ def count_rows(
 
     An earlier thread may be at work on the first cell, so that cell's counts are returned instead.
     """
-    shared = cells[rows[first]] if first and cells[rows[first - 1]] == cells[rows[first]] else -1
+    shared = cells[first] if first and cells[first - 1] == cells[first] else -1
     own = np.zeros(counts.shape[1] if shared >= 0 else 0, np.int32)
     for place in range(first, last):
         if place + 2 * ROWS_AHEAD < last:
             prefetch(pointers, rows[place + 2 * ROWS_AHEAD])
-            prefetch(cells, rows[place + 2 * ROWS_AHEAD])
             start, stop = pointers[rows[place + ROWS_AHEAD]], pointers[rows[place + ROWS_AHEAD] + 1]
             for entry in range(
-                start, min(stop + ENTRIES_PER_LINE, start + PREFETCHED_ENTRIES), ENTRIES_PER_LINE
+                start, min(stop, start + PREFETCHED_ENTRIES) + ENTRIES_PER_LINE, ENTRIES_PER_LINE
             ):
                 prefetch(indices, entry)
-                if data is not None:
-                    prefetch(data, entry)
+            if data is not None:
+                prefetch(data, start)
+                prefetch(data, (start + stop) // 2)
+                prefetch(data, stop)
         row = rows[place]
-        table = own if cells[row] == shared else counts[cells[row]]
+        table = own if cells[place] == shared else counts[cells[place]]
         for entry in range(index(pointers[row]), index(pointers[row + 1])):
-            slot = np.int64(indices[entry])
+            slot: Scalar = np.int64(indices[entry])
             if first_slots is not None:
                 slot = first_slots[index(slot)]
-                if slot < 0:
-                    continue
             if data is not None:
-                if not data[entry]:
-                    continue
-                slot += data[entry] - 1
-            table[index(slot)] += 1
+                slot = slot + data[entry] - 1 if data[entry] else -1
+            if (first_slots is None and data is None) or slot >= 0:
+                table[index(slot)] += 1
     return own
 
 
@@ -153,18 +167,28 @@ def count_columns(
 ) -> None:  # fmt: skip
     """`counts` is the cells of all contexts by slots, and keys[row] lists the row's cell in each context."""
     size, contexts = len(counts), keys.shape[1]
-    table = np.zeros(most_levels * size, np.int32)
+    room = max(most_levels, min(FLUSHED_SLOTS, FLUSHED_COUNTERS // size))
+    table, flushed = np.zeros(room * size, np.int32), offsets[first]
     for feature in range(first, last):
-        for entry in range(index(pointers[columns[feature]]), index(pointers[columns[feature] + 1])):
-            level = index(size if data is None else size * data[entry])
-            row = index(rows[entry])
+        start, stop = index(pointers[columns[feature]]), index(pointers[columns[feature] + 1])
+        for entry in range(start, stop):
+            code = 1 if data is None else data[entry]
+            if not code:
+                continue
+            level, row = index((offsets[feature] - flushed + code - 1) * size), index(rows[entry])
             if contexts == 1:
                 table[level + keys[row, 0]] += 1
-            else:
-                for context in range(contexts):
-                    table[level + keys[row, context]] += 1
-        for slot in range(offsets[feature], offsets[feature + 1]):
-            own = table[(slot - offsets[feature] + 1) * size :]
+                continue
+            prefetch(keys, rows[min(entry + index(KEYS_AHEAD), index(len(rows) - 1))] * contexts)
+            for context in range(contexts):
+                table[level + keys[row, context]] += 1
+        # Several features go out together, so that whole cache lines of `counts` are written.
+        if feature + 1 == last or offsets[feature + 2] - flushed > room:
+            slots = offsets[feature + 1] - flushed
             for cell in range(size):
-                counts[cell, index(slot)] = own[cell]
-                own[cell] = 0
+                out = counts[cell, flushed:]
+                for slot in range(slots):
+                    out[slot] = table[index(slot * size + cell)]
+            for key in range(slots * size):
+                table[key] = 0
+            flushed += slots

@@ -1,15 +1,17 @@
 """Allocates for the kernels and launches them."""
 
 import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, ArrayModule, batches_within, offsets_of, on_device, ranges, value_dtype
-from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck
+from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.cuda import plans
 from gpu_mifs.backends.cuda.keys import values_of_keys
 from gpu_mifs.backends.cuda.launch import Launcher
 from gpu_mifs.backends.cuda.plans import DIGITS, THREADS, WARP, blocks_for, row_tiles
+from gpu_mifs.backends.cuda.streams import Streams
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.counting.block import Block
@@ -24,6 +26,7 @@ class CudaBackend(Backend):
     name = "cuda"
     table_bytes = 2**28
     batch_bytes = 2**30
+    batch_codes = 2**38
     row_alignment = plans.DENSE_ROWS
     most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
     shared_counters = plans.SHARED_COUNTERS
@@ -31,7 +34,7 @@ class CudaBackend(Backend):
     def __init__(self, xp: ArrayModule) -> None:
         """`xp` is CuPy, or a stand-in that runs the same kernels without a GPU."""
         super().__init__()
-        self.xp, self.launch = xp, Launcher(xp)
+        self.xp, self.launch, self.streams = xp, Launcher(xp), Streams(xp)
         self.blocks = xp.cuda.Device().attributes["MultiProcessorCount"] * plans.BLOCKS_PER_PROCESSOR
 
     def describe(self) -> str:
@@ -39,10 +42,23 @@ class CudaBackend(Backend):
         name = self.xp.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
         return f"{name}, {device.mem_info[0] / 2**30:.1f} GiB free"
 
+    def free_bytes(self) -> int:
+        return self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        return self.streams.map(function, items)
+
     def upload(self, array: Array) -> Array:
-        if not on_device(array) and array.dtype.itemsize > 8:
-            array = array.astype(np.float64)  # a GPU has no long double
-        return self.xp.asarray(array)
+        if on_device(array):
+            return array
+        return self.streams.upload(
+            array.astype(np.float64) if array.dtype.itemsize > 8 else array
+        )  # no long double
+
+    def staged(self, matrix: Array) -> Array:
+        # Cutting a row-major matrix into columns on the host is slower than the copy itself.
+        whole = not matrix.flags.f_contiguous and matrix.nbytes <= 8 * self.batch_bytes
+        return self.upload(matrix) if whole else matrix
 
     def can_borrow(self, matrix: Array) -> bool:
         aligned = on_device(matrix) and matrix.data.ptr % 16 == 0 and len(matrix) % self.row_alignment == 0
@@ -104,7 +120,8 @@ class CudaBackend(Backend):
         for shift in range(8 * dtype.itemsize - 8, -1, -8):
             histograms = xp.zeros((ranks.size, DIGITS), np.uint32)
             self.launch(
-                "count_digits", (len(pieces),), THREADS, columns.values, pieces, prefixes, count, shift, histograms,
+                "count_digits", (len(pieces),), THREADS, columns.values, pieces, prefixes, count, shift,
+                histograms,
                 shared=4 * count * DIGITS,
             )  # fmt: skip
             self.launch(
@@ -171,9 +188,9 @@ class CudaBackend(Backend):
         return self._planes(layout.codes, layout.rows, block.columns, block.slot_offsets, 1), None
 
     def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = self.xp.zeros((len(contexts), contexts.size, block.slots.count), np.int32)
+        counts = self.xp.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
         layout = block.layout
-        if not block.slots.count:
+        if not block.slots.total:
             return counts
         if isinstance(layout, BitPlanes) and len(contexts) == 1 and contexts.size <= plans.MOST_PLANE_CELLS:
             self._count_planes(block, layout, contexts, counts)
@@ -190,7 +207,7 @@ class CudaBackend(Backend):
             contexts.cells, layout.rows, np.zeros(1, np.int64), offsets_of([contexts.size]), 0
         )
         plane_of_slot = self.xp.asarray(ranges(layout.first_plane[block.columns], block.levels - 1)[0])
-        slots, words = block.slots.count, cells.shape[1]
+        slots, words = block.slots.total, cells.shape[1]
         grid = slots, row_tiles(slots, words, 16 * THREADS, self.blocks)
         self.launch(
             "count_planes", grid, THREADS, layout.planes, plane_of_slot, words, cells, contexts.size, counts
@@ -228,10 +245,14 @@ class CudaBackend(Backend):
         return (self.xp.empty(1, dtype), False) if array is None else (array, True)
 
     def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
+        rows, held = (
+            contexts.cells.shape[1],
+            None if contexts.held is None else contexts.held.astype(np.int32),
+        )
         self.launch(
-            "count_rows", (blocks_for(contexts.rows * WARP),), THREADS, matrix.pointers, contexts.rows, matrix.indices,
+            "count_rows", (blocks_for(rows * WARP),), THREADS, matrix.pointers, matrix.indices,
             *self._optional(matrix.data, np.uint8), *self._optional(block.first_slots, np.int32),
-            contexts.cells, block.slots.count, counts,
+            *self._optional(held, np.int32), contexts.cells, rows, block.slots.total, counts,
         )  # fmt: skip
 
     def _count_columns(self, block: Block, contexts: Contexts, counts: Array) -> None:
@@ -241,8 +262,9 @@ class CudaBackend(Backend):
         keys = xp.ascontiguousarray(contexts.cells.T + xp.arange(0, size, contexts.size, dtype=np.int32))
         room = min((block.most_levels - 1) * size, self.shared_counters)
         self.launch(
-            "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices, *self._optional(matrix.data, np.uint8),
-            block.slots.offsets, keys, len(contexts), size, block.slots.count, room, counts, shared=4 * room,
+            "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices,
+            *self._optional(matrix.data, np.uint8),
+            block.slots.offsets, keys, len(contexts), size, block.slots.total, room, counts, shared=4 * room,
         )  # fmt: skip
 
     def _teams(self, tables: Tables) -> tuple[tuple[int], tuple[Array | int, ...]]:
@@ -256,7 +278,8 @@ class CudaBackend(Backend):
         grid, teams = self._teams(tables)
         sums = self.xp.empty((len(tables.counts), len(tables.slots.ends)), np.int64)
         self.launch(
-            "sum_terms", grid, THREADS, tables.counts, tables.totals, math.prod(tables.totals.shape[1:]), *teams,
+            "sum_terms", grid, THREADS, tables.counts, tables.totals, math.prod(tables.totals.shape[1:]),
+            *teams,
             terms.table, len(terms.table), terms.scale, sums,
         )  # fmt: skip
         return sums

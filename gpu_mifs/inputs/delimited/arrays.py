@@ -1,35 +1,19 @@
-"""Arrow helpers. They go through buffers because `pa.array`, `pa.scalar` and `to_numpy` import pandas."""
+"""Tests on the cells of many columns at once."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_mifs.arrow import to_numpy
+from gpu_mifs.threads import parallel_map
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_CELLS = 2**18
-
-
-def to_numpy(numbers: pa.Array) -> np.ndarray:
-    """A view of numbers that have no nulls."""
-    return np.frombuffer(numbers.buffers()[1], str(numbers.type), numbers.offset + len(numbers))[
-        numbers.offset :
-    ]
-
-
-def from_numpy(values: np.ndarray) -> pa.Array:
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(data)])
-
-
-def from_words(words: Sequence[str]) -> pa.Array:
-    encoded = [word.encode(errors="replace") for word in words]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.StringArray.from_buffers(len(words), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def to_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -50,10 +34,7 @@ def first(cells: pa.Array, mask: np.ndarray) -> str:
 
 
 def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    if len(items) < 2:
-        return [work(item) for item in items]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return list(pool.map(work, items))
+    return parallel_map(work, items, pa.cpu_count())
 
 
 def map_stacked(

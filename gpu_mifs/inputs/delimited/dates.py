@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.inputs.delimited.arrays import first, from_numpy, from_words, matches, to_mask, to_numpy
+from gpu_mifs.arrow import text_to_arrow, to_arrow, to_numpy
+from gpu_mifs.inputs.delimited.arrays import first, matches, to_mask
 from gpu_mifs.inputs.delimited.cell_error import CellError
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -34,7 +35,7 @@ def parse_times(name: str, values: pa.Array) -> pa.Array | None:
     microseconds, valid = _clock(_fields(values, TIME))
     if not _are_all_valid(name, values, valid, "a time of day"):
         return None
-    return from_numpy(microseconds).cast(pa.time64("us"))
+    return to_arrow(microseconds).cast(pa.time64("us"))
 
 
 def parse_dates(name: str, values: pa.Array, order: str | None) -> pa.Array | None:
@@ -57,8 +58,8 @@ def parse_dates(name: str, values: pa.Array, order: str | None) -> pa.Array | No
             mend = f"pass --date-order {best} or --date-order {other}"
             raise CellError(name, first(values, differs), f"{both}; {mend}")
     if not _lengths(fields, "hour").any():
-        return from_numpy(days.astype(np.int32)).cast(pa.date32())
-    return from_numpy(days + microseconds.astype("timedelta64[us]"))
+        return to_arrow(days.astype(np.int32)).cast(pa.date32())
+    return to_arrow(days + microseconds.astype("timedelta64[us]"))
 
 
 def _are_all_valid(
@@ -86,7 +87,7 @@ def _lengths(fields: pa.StructArray, field: str) -> np.ndarray:
 
 def _named_months(names: pa.Array) -> np.ndarray:
     """1 to 12, and 0 where there is no name."""
-    return to_numpy(pc.index_in(pc.utf8_lower(names), from_words(["", *_MONTHS]), skip_nulls=True))
+    return to_numpy(pc.index_in(pc.utf8_lower(names), text_to_arrow(["", *_MONTHS]), skip_nulls=True))
 
 
 def _days(fields: pa.StructArray, order: str) -> np.ndarray:

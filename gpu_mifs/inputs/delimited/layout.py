@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
 
+from gpu_mifs.caching import cached_property
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.delimited.options import CsvOptions

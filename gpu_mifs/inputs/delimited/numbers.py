@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.inputs.delimited.arrays import first, from_numpy, matches, to_mask, to_numpy
+from gpu_mifs.arrow import to_arrow, to_numpy
+from gpu_mifs.inputs.delimited.arrays import first, matches, to_mask
 from gpu_mifs.inputs.delimited.cell_error import CellError
 
 PADDED = r"\s*(?:0\d+|0x[0-9a-f]+)\s*"
@@ -69,7 +70,7 @@ def parse_numbers(name: str, values: pa.Array, given: str | None, usual: str | N
     plain = pc.replace_substring(pc.utf8_ltrim(plain, "+"), mark, ".")
     is_percent = to_mask(pc.match_substring(values, "%"))
     if is_percent.any() or not matches(plain, r"-?\d+").all():
-        return from_numpy(to_numpy(plain.cast(pa.float64())) / np.where(is_percent, 100, 1))
+        return to_arrow(to_numpy(plain.cast(pa.float64())) / np.where(is_percent, 100, 1))
     for integer in (pa.int64(), pa.uint64()):
         with suppress(pa.ArrowInvalid):
             return plain.cast(integer)

@@ -13,18 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_mifs.arrow import text_to_arrow, to_arrow
 from gpu_mifs.errors import InputError, suggestion
 from gpu_mifs.inputs.delimited import numbers, parser, text
-from gpu_mifs.inputs.delimited.arrays import (
-    any_by_column,
-    any_match,
-    from_numpy,
-    from_words,
-    map_stacked,
-    matches,
-    to_mask,
-    unstack,
-)
+from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stacked, matches, to_mask, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError
 from gpu_mifs.inputs.delimited.layout import Shard, open_shard
 from gpu_mifs.inputs.delimited.options import CsvOptions
@@ -99,7 +91,7 @@ def _holder(shards: list[Shard], error: CellError) -> Shard:
     """The first file that holds the refused cell."""
     for shard in shards[:-1]:
         cells = pc.utf8_trim_whitespace(_as_text([shard], [error.column])[error.column])
-        if pc.any(pc.is_in(cells, from_words([error.cell]))).as_py():
+        if pc.any(pc.is_in(cells, text_to_arrow([error.cell]))).as_py():
             return shard
     return shards[-1]
 
@@ -189,7 +181,7 @@ def _without_blank_rows(shards: list[Shard], table: pa.Table, as_text: Sequence[
 
     def filled(cells: pa.ChunkedArray, count: int) -> list[np.ndarray]:
         picks = np.add.outer(np.arange(count) * table.num_rows, rows).ravel()
-        return list(~matches(cells.take(from_numpy(picks)), r"\s*").reshape(count, -1))
+        return list(~matches(cells.take(to_arrow(picks)), r"\s*").reshape(count, -1))
 
     blank[rows] = ~np.any(map_stacked(filled, raw), axis=0)
-    return table.filter(from_numpy(~blank))
+    return table.filter(to_arrow(~blank))

@@ -7,16 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpu_mifs.arrow import text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.inputs.delimited import dates, numbers
-from gpu_mifs.inputs.delimited.arrays import (
-    first,
-    from_numpy,
-    from_words,
-    map_stacked,
-    matches,
-    to_numpy,
-    unstack,
-)
+from gpu_mifs.inputs.delimited.arrays import first, map_stacked, matches, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError
 from gpu_mifs.inputs.delimited.options import CsvOptions
 
@@ -55,7 +48,7 @@ def typed(
 
 
 def _nulled(cells: pa.ChunkedArray, words: Sequence[str]) -> pa.ChunkedArray:
-    is_word = pc.is_in(cells, from_words(words))
+    is_word = pc.is_in(cells, text_to_arrow(words))
     return pc.if_else(is_word, pa.nulls(1, cells.type)[0], cells) if pc.any(is_word).as_py() else cells
 
 
@@ -69,7 +62,7 @@ def _may_hold_values(columns: list[pa.ChunkedArray]) -> list[bool]:
         # Drawn among the known cells, since a column may be nearly empty.
         known = np.array([len(column) - column.null_count for column in unstack(cells, count)])
         picks = (np.cumsum(known) - known)[:, None] + np.outer(known, np.arange(size)) // size
-        sample = (cells.drop_null() if cells.null_count else cells).take(from_numpy(picks[known > 0].ravel()))
+        sample = (cells.drop_null() if cells.null_count else cells).take(to_arrow(picks[known > 0].ravel()))
         found = np.zeros(count, bool)
         found[known > 0] = matches(sample, _ANY_VALUE).reshape(-1, size).any(axis=1)
         return found
@@ -88,7 +81,7 @@ def _typed_column(
     rows = np.bincount(to_numpy(known.indices.drop_null()))
     parsed = None
     if matches(values, _BOOLEAN).all():
-        parsed = from_numpy(matches(values, "true"))
+        parsed = to_arrow(matches(values, "true"))
     elif _all_fit(name, values, rows, numbers.NUMBER, "numbers"):
         parsed = numbers.parse_numbers(name, values, options.decimal, usual_mark)
     elif _all_fit(name, values, rows, dates.DATE, "dates"):

@@ -1,0 +1,89 @@
+"""The Dask cluster behind `--scheduler` and `--workers`."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from gpu_mifs import backends
+from gpu_mifs.errors import BackendError, OptionError
+from gpu_mifs.options import whole_number
+from gpu_mifs.threads import MAX_THREADS, usable_cpus
+
+try:
+    import distributed
+except ImportError as error:
+    raise OptionError("a cluster needs Dask; install gpu_mifs with the extra cluster") from error
+
+CONNECT_SECONDS = 30
+
+
+@contextmanager
+def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str, Any]) -> Iterator[Any]:
+    with ExitStack() as stack:
+        if scheduler is not None:
+            client = stack.enter_context(_client(scheduler))
+        else:
+            count = whole_number("--workers", workers, 1, MAX_THREADS)
+            client = stack.enter_context(
+                distributed.Client(stack.enter_context(local_cluster(count, arguments.get("threads"))))
+            )
+            if arguments.get("backend", "auto") in ("auto", "cuda") and (devices := _visible_gpus()):
+                client.register_plugin(_OwnGpu(devices))
+        try:
+            yield client
+        except (distributed.comm.CommClosedError, distributed.client.FutureCancelledError) as error:
+            raise BackendError(
+                f"the cluster was lost ({' '.join(str(error).split())}); run the job again"
+            ) from error
+
+
+def local_cluster(workers: int, threads: int | None = None) -> Any:
+    """Dask has no authentication, so everything listens on loopback only."""
+    return distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1 if threads else max(1, usable_cpus() // workers),
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        worker_dashboard_address="127.0.0.1:0",
+        silence_logs=logging.ERROR,
+    )
+
+
+def _client(scheduler: str) -> Any:
+    is_file = "://" not in scheduler and (Path(scheduler).exists() or ":" not in scheduler)
+    deadline = time.monotonic() + CONNECT_SECONDS
+    while is_file and not Path(scheduler).is_file():  # a scheduler that is starting writes it late
+        if time.monotonic() > deadline:
+            raise OptionError(
+                f"the scheduler file {scheduler} does not exist; give its path, or tcp://HOST:PORT"
+            )
+        time.sleep(0.2)
+    try:
+        return distributed.Client(
+            **{"scheduler_file" if is_file else "address": scheduler}, timeout=CONNECT_SECONDS
+        )
+    except (OSError, ValueError, KeyError) as error:
+        raise BackendError(f"cannot reach the scheduler {scheduler} ({error}); check that it runs") from error
+
+
+def _visible_gpus() -> list[str]:
+    try:
+        count = backends.load("cuda").xp.cuda.runtime.getDeviceCount()
+    except BackendError:
+        return []
+    return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+
+
+class _OwnGpu(distributed.WorkerPlugin):
+    """Shows each worker one GPU, also when it is restarted."""
+
+    def __init__(self, devices: list[str]) -> None:
+        self.devices = devices
+
+    def setup(self, worker: Any) -> None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = self.devices[int(worker.name) % len(self.devices)]

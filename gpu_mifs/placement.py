@@ -1,0 +1,97 @@
+"""Decides where a call's data goes: in one piece on a back end, in blocks through one, or to a cluster."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from gpu_mifs import backends
+from gpu_mifs.arrays import is_sparse
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.engine import Engine, Job, Whole
+from gpu_mifs.errors import BackendError, InputError, OptionError
+from gpu_mifs.inputs.containers import library_of
+from gpu_mifs.inputs.source import Source, is_path, load_source
+from gpu_mifs.limits import LEAST_MEMORY
+from gpu_mifs.options import Options
+from gpu_mifs.packing.pack import pack_source
+from gpu_mifs.packing.packed import Packed
+from gpu_mifs.progress import log
+
+Answer = TypeVar("Answer")
+
+SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
+SPARSE_BYTES_PER_ENTRY = 32  # at most: a copy on the back end, its transpose, and codes
+
+
+def answer(X: Any, y: Any, options: Options, job: Job, question: Callable[[Engine], Answer]) -> Answer:
+    """Packs the data and asks the question. If a GPU runs out of memory, starts again in smaller blocks."""
+    place, budget = _placed(X, y, options, job)
+    while True:
+        try:
+            return question(place(budget))
+        except MemoryError as error:
+            if type(error).__name__ != "OutOfMemoryError":  # CuPy's; the host's says nothing about blocks
+                raise
+            if (budget := budget // 2) < LEAST_MEMORY:
+                raise BackendError(
+                    f"the GPU has no room for even one column ({error}); use backend='numba'"
+                ) from None
+        log.info("out of GPU memory; starting again within %s MB", f"{budget / 1e6:,.1f}")
+
+
+def rebound(packed: Packed, options: Options) -> Packed:
+    """Packed data for the back end and threads that a later call names."""
+    own = packed.backend
+    if packed.counted_on or (options.backend == "auto" and (options.threads is None or own.name == "cuda")):
+        return packed
+    backend = backends.named(own.name if options.backend == "auto" else options.backend, options.threads)
+    if backend.xp is not own.xp:
+        raise OptionError(f"the data was packed on {own.name}; pack it with backend={backend.name!r} instead")
+    return packed if backend is own else packed.on(backend)
+
+
+def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int], Engine], int]:
+    """A function from a budget to the packed data, and the budget to start with."""
+    if options.client is not None:
+        from gpu_mifs.split.planning import on_cluster
+
+        return on_cluster(X, y, options, job)
+    if library_of(X) == "dask":
+        raise InputError("X is a Dask collection; pass client= too, or compute it first")
+    if is_path(X):
+        from gpu_mifs.split.files import too_large_to_read
+
+        if files := too_large_to_read(X, y, options):
+            from gpu_mifs.split.planning import streamed
+
+            backend = backends.choose(options.backend, options.threads, files.bytes // 8, job.passes, False)
+            return lambda budget: streamed(files, backend, options, job, budget), _budget(backend, options)
+
+    source = X if isinstance(X, Source) else load_source(X, y, options, needs_target=job.needs_target)
+    job.check_features(len(source.schema.names))
+    backend = backends.choose(options.backend, options.threads, source.values, job.passes, source.on_gpu)
+    log.info(
+        "read %s rows and %s features; working on %s",
+        f"{source.rows:,}",
+        f"{len(source.schema.names):,}",
+        backend.name,
+    )
+    per_value = SPARSE_BYTES_PER_ENTRY if is_sparse(source.features) else 3 if job.passes > 1 else 1.5
+    needed = source.values * per_value
+    is_small = needed < SURELY_FITS and options.memory_limit is None and backend.name != "cuda"
+
+    def place(budget: int) -> Engine:
+        if needed > budget:
+            from gpu_mifs.split.memory import divided
+            from gpu_mifs.split.planning import streamed
+
+            # The source has its names and its target already.
+            return streamed(divided(source), backend, options.changed(names=None, labels=None), job, budget)
+        within = backend if is_small else backend.within(budget)
+        return Whole(pack_source(within, source, options, borrow=not job.outlives_call))
+
+    return place, SURELY_FITS if is_small else _budget(backend, options)
+
+
+def _budget(backend: Backend, options: Options) -> int:
+    free = max(backend.free_bytes(), LEAST_MEMORY)
+    return min(options.memory_limit or free, free)

@@ -1,0 +1,70 @@
+"""Cuts a Dask array or frame into parts, which the workers compute and keep."""
+
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.arrays import is_sparse
+from gpu_mifs.errors import InputError, OptionError
+from gpu_mifs.inputs.containers import library_of
+from gpu_mifs.inputs.names import require_unique
+from gpu_mifs.inputs.source import load_source
+from gpu_mifs.options import Options
+from gpu_mifs.split.files import features_beside
+from gpu_mifs.split.parts import Tall, Wide
+
+FRAME_BYTES = 16  # for a cell of a frame, whose text has no known length
+
+
+def collection_parts(X: Any, y: Any, options: Options, client: Any) -> Wide | Tall:
+    if X.ndim != 2:
+        raise InputError(f"X must be rows by features, but it has {X.ndim} dimension; reshape it")
+    is_frame = hasattr(X, "columns")
+    if options.text is not None and not is_frame:
+        raise OptionError("text names a column of a frame, but X is an array; leave it out")
+    if options.text is not None or is_sparse(X._meta):
+        return _row_shards(X, y, options, client)
+    if is_frame:
+        label_of = {str(label): label for label in X.columns}
+        require_unique([str(label) for label in X.columns])
+        labels = [label_of[name] for name in features_beside(list(label_of), y)]
+        first = X[[label_of[y], labels[0]] if isinstance(y, str) else labels[:1]]
+        target = client.submit(_pair, client.compute(first), _computed(y, client), pure=False)
+        return Wide(
+            np.full(len(labels), FRAME_BYTES), None, lambda batch: client.compute(X[labels[batch]]), target
+        )
+    if np.isnan(X.shape[1]):
+        X = X.compute_chunk_sizes()
+    target = client.submit(_pair, client.compute(X[:, :1]), _computed(y, client), pure=False)
+    return Wide(
+        np.full(X.shape[1], X.dtype.itemsize),
+        None,
+        lambda batch: client.compute(X[:, batch]),
+        target,
+        is_matrix=True,
+    )
+
+
+def _computed(y: Any, client: Any) -> Any:
+    return client.compute(y) if library_of(y) == "dask" else y
+
+
+def _pair(data: Any, y: Any) -> tuple[Any, Any]:
+    return data, y
+
+
+def _row_shards(X: Any, y: Any, options: Options, client: Any) -> Tall:
+    column, own = (
+        y if isinstance(y, str) else None,
+        options.changed(min_df=1, names=None, labels=None, client=None),
+    )
+    pieces = X.to_delayed() if options.text is not None else X.rechunk({1: -1}).to_delayed().ravel().tolist()
+    sources = [
+        client.submit(load_source, piece, column, own, needs_target=False, pure=False)
+        for piece in client.compute(pieces)
+    ]
+    classes = client.compute(y).result() if library_of(y) == "dask" else y
+    return Tall(
+        [(f"block {number} of X", source, 0) for number, source in enumerate(sources)],
+        None if column else classes,
+    )

@@ -1,0 +1,123 @@
+"""What runs where a block of columns lies. Whatever leaves a task for another block is on the host."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, to_host
+from gpu_mifs.counting.contexts import Codes
+from gpu_mifs.inputs.containers import read_container
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.source import Schema, Source, source_of
+from gpu_mifs.options import Options
+from gpu_mifs.packing.pack import in_complete_rows, missing_in, pack_source
+from gpu_mifs.packing.packed import Fit, Packed
+from gpu_mifs.packing.target import Target, encode_target
+from gpu_mifs.permutations import null_scores
+from gpu_mifs.selection.candidates import Candidates, Contenders, Running
+from gpu_mifs.selection.pairwise import scores_against
+from gpu_mifs.split.parts import Recipe, Work, loaded
+
+
+class Survey(NamedTuple):
+    schema: Schema
+    incomplete: Array  # each row's bit
+    lacking: Array
+
+
+def _source(data: Any, y: Any, options: Options, needs_target: bool = False) -> Source:
+    if isinstance(data, Source):
+        return data
+    dataset = data if isinstance(data, Dataset) else read_container(data, as_table=True)
+    return source_of(dataset, y, options, needs_target=needs_target)
+
+
+def read_target(recipe: Recipe, work: Work, needed: bool) -> Target:
+    # The one feature beside the target must not be lost to its date parts.
+    options = work.options.changed(names=None, date_parts=("year",))
+    data, y = loaded(recipe)
+    source = _source(data, y, options, needed)
+    target = encode_target(work.backend(), source.target, source.rows, options.target_bins)
+    return target._replace(codes=to_host(target.codes))
+
+
+def rows_of(target: Target) -> int:
+    return len(target.codes if target.kept is None else target.kept)
+
+
+def survey(recipe: Recipe, work: Work) -> Survey:
+    source = _source(loaded(recipe), None, work.options)
+    incomplete, lacking = missing_in(work.backend(), source.features)
+    return Survey(source.schema, np.packbits(incomplete), lacking)
+
+
+def complete_rows(target: Target, incomplete: Array, lacking: Array, names: list[str]) -> Target:
+    return in_complete_rows(
+        target, np.unpackbits(incomplete, count=rows_of(target)).view(bool), lacking, names
+    )
+
+
+def pack(recipe: Recipe, target: Target, work: Work) -> Packed:
+    return pack_source(
+        work.backend(), _source(loaded(recipe), None, work.options), work.options, borrow=False, target=target
+    )
+
+
+def facts(packed: Packed) -> tuple[Fit, str]:
+    return packed.fit, packed.backend.name
+
+
+def pack_and_ask(
+    recipe: Recipe, target: Target, work: Work, question: Callable[..., Any], *arguments: Any
+) -> Any:
+    packed = pack(recipe, target, work)
+    return facts(packed), question(packed, *arguments)
+
+
+def nulls(packed: Packed, options: Options, first: int, count: int) -> Array:
+    return to_host(null_scores(packed, options, first, count))
+
+
+def codes(packed: Packed, feature: int) -> Codes:
+    values, levels, _ = packed.codes(feature)
+    return Codes(to_host(values).copy(), levels)  # a view would keep its whole block alive
+
+
+def _here(packed: Packed, sent: Codes) -> Codes:
+    return Codes(packed.backend.upload(sent.values), sent.levels)
+
+
+def only(packed: Packed, features: Array) -> Packed:
+    return packed.only(features).for_many_passes(None)
+
+
+def against(packed: Packed, target: Codes, options: Options) -> Array:
+    return scores_against(packed, _here(packed, target), options)
+
+
+def step(
+    packed: Packed, before: tuple[Running, Any], options: Options, reference: float | None,
+    closed: int | None,
+    pick: Codes | None, *earlier: Codes,
+) -> tuple[Running, Contenders | None]:  # fmt: skip
+    """Scores a block against the last pick, and finds its contenders. `earlier` is for sleepers."""
+    candidates = Candidates(packed, before[0].copy(), options)
+    if closed is not None:
+        candidates.close(closed)
+    if pick is not None:
+        candidates.add_pick(_here(packed, pick))
+    found = (
+        None
+        if reference is None
+        else candidates.contenders(reference, lambda number: _here(packed, earlier[number]))
+    )
+    return candidates.running, found
+
+
+def contenders(state: tuple[Running, Contenders]) -> Contenders:
+    return state[1]
+
+
+def describe(packed: Packed, state: tuple[Running, Any], options: Options, feature: int) -> Contenders:
+    return Candidates(packed, state[0].copy(), options).describe(np.array([feature]))

@@ -1,0 +1,161 @@
+"""Cuts files into parts from their headers alone."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
+from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading
+from gpu_mifs.inputs.source import Source, load_source
+from gpu_mifs.memory import free_host_bytes
+from gpu_mifs.options import Options
+from gpu_mifs.split.parts import Tall, Wide
+
+WHOLE_SHARE = 2  # data is read whole if the budget is this many times its size
+SURELY_SMALL = 2**20  # bytes on disk
+EXPANSION = 5  # of a compressed file, roughly
+MAPPED_BYTES = 2**23  # of a row-major .npy file at a time, since mapped pages count as used memory
+
+
+def too_large_to_read(X: Any, y: Any, options: Options) -> Wide | Tall | None:
+    """The files in parts, if they can be cut and would not fit whole."""
+    paths = shard_paths(X)
+    if options.memory_limit is None and sum(map(_size, paths)) < SURELY_SMALL:
+        return None
+    kind = shared_format(paths)
+    is_table = kind in ("CSV", "Arrow", "Parquet")
+    by_columns = kind in ("Parquet", "npy") and options.text is None
+    if not by_columns and (len(paths) == 1 or (is_table and options.text is None)):
+        return None
+    parts = file_parts(paths, y, options)
+    return parts if WHOLE_SHARE * parts.bytes > (options.memory_limit or free_host_bytes()) else None
+
+
+def file_parts(paths: Sequence[Path], y: Any, options: Options) -> Wide | Tall:
+    paths, kind = [path.absolute() for path in paths], shared_format(paths)  # workers have other folders
+    if kind == "npy":
+        return _npy_columns(paths, y)
+    if kind in ("CSV", "Arrow", "Parquet") and options.text is None:
+        return _table_columns(paths, kind, y, options)
+    own = options.changed(min_df=1, names=None, labels=None)
+    column = y if isinstance(y, str) else None
+    filled = [path for path in paths if _size(path)] or paths
+    shards = [
+        (str(path), partial(_read_shard, path, column, own), _size_once_read(path, kind)) for path in filled
+    ]
+    return Tall(shards, None if column else y)
+
+
+def _size(path: Path) -> int:
+    with reading(path):
+        return path.stat().st_size
+
+
+def _size_once_read(path: Path, kind: str) -> int:
+    if kind == "npz":
+        import zipfile
+
+        with reading(path), zipfile.ZipFile(path) as archive:
+            return 2 * sum(member.file_size for member in archive.infolist())
+    compressed = path.suffix in COMPRESSION_SUFFIXES or kind in ("Parquet", "MATLAB")
+    return 2 * _size(path) * (EXPANSION if compressed else 1)
+
+
+def _read_shard(path: Path, y: str | None, options: Options) -> Source:
+    return load_source([path], y, options, needs_target=False)
+
+
+def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wide:
+    rows = None
+    if kind == "Parquet":
+        from gpu_mifs.inputs.table_files import parquet_layout
+
+        widths, rows = parquet_layout(paths)
+    elif kind == "CSV":
+        from gpu_mifs.inputs.delimited.reader import column_names
+
+        widths = dict.fromkeys(column_names(paths[0], options.csv), 16.0)
+    else:
+        widths = dict.fromkeys(read_files(paths[:1], options.csv).features.column_names, 8.0)
+    names = features_beside(list(widths), y)
+    read = partial(_read_columns, paths, options)
+    target = partial(_with_y, partial(read, [y, names[0]] if isinstance(y, str) else names[:1]), y)
+    return Wide(
+        np.array([widths[name] for name in names]), rows, lambda batch: partial(read, names[batch]), target
+    )
+
+
+def features_beside(columns: list[str], y: Any) -> list[str]:
+    if isinstance(y, str) and y not in columns:
+        raise InputError(f"there is no target column {y!r}; {suggestion(y, columns)}")
+    names = [name for name in columns if not (isinstance(y, str) and name == y)]
+    if not names:
+        raise InputError("X has 0 features beside the target; give at least one")
+    return names
+
+
+def _with_y(read: Any, y: Any) -> tuple[Dataset, Any]:
+    return read(), y
+
+
+def _read_columns(paths: list[Path], options: Options, names: list[str]) -> Dataset:
+    import pyarrow as pa
+
+    from gpu_mifs.arrow import arrow_threads
+
+    pa.default_memory_pool().release_unused()  # of the block before
+    with arrow_threads(options.threads):
+        return read_files(paths, options.csv, columns=names)
+
+
+def _mapped(path: Path) -> Any:
+    from gpu_mifs.inputs.matrix_files import read_matrices
+
+    return read_matrices([path], "npy").features
+
+
+def _npy_columns(paths: list[Path], y: Any) -> Wide:
+    layouts = [(matrix.shape, matrix.dtype) for matrix in map(_mapped, paths)]
+    width, dtype = layouts[0][0][1], np.result_type(*(dtype for _, dtype in layouts))
+    for path, (shape, _) in zip(paths, layouts, strict=True):
+        if shape[1] != width:
+            raise InputError(
+                f"{path} has {shape[1]:,} features, but {paths[0]} has {width:,}; shards must be alike"
+            )
+    lengths = [shape[0] for shape, _ in layouts]
+    target = partial(_with_y, partial(_blank, sum(lengths)), y)
+    read = partial(_read_npy_columns, paths, lengths, dtype)
+    return Wide(
+        np.full(width, dtype.itemsize),
+        sum(lengths),
+        lambda batch: partial(read, batch),
+        target,
+        is_matrix=True,
+    )
+
+
+def _blank(rows: int) -> Dataset:
+    return Dataset(np.broadcast_to(0, (rows, 1)))
+
+
+def _read_npy_columns(paths: list[Path], lengths: list[int], dtype: Any, batch: slice) -> Dataset:
+    block, done = (
+        np.empty(
+            (sum(lengths), batch.stop - batch.start),
+            dtype,
+            "C" if _mapped(paths[0]).flags.c_contiguous else "F",
+        ),
+        0,
+    )
+    for path, rows in zip(paths, lengths, strict=True):
+        step = max(1, MAPPED_BYTES // max(_mapped(path).strides[0], block.itemsize * block.shape[1]))
+        for start in range(0, rows, step):
+            stop = min(start + step, rows)
+            block[done + start : done + stop] = _mapped(path)[start:stop, batch]
+        done += rows
+    return Dataset(block)

@@ -1,0 +1,139 @@
+"""On a real Dask cluster of separate processes, on loopback."""
+
+import csv
+import io
+import json
+import re
+import subprocess
+import sys
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import psutil
+import pyarrow.csv
+import pytest
+from distributed import Client
+from scipy import sparse
+
+import gpu_mifs as gm
+from gpu_mifs.cli import main
+from gpu_mifs.cli.cluster import local_cluster
+from gpu_mifs.selection import greedy
+from tests import split_data
+from tests.split_data import assert_same
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2, threads=1) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table_folder(tmp_path_factory):
+    return split_data.write_table(tmp_path_factory.mktemp("table"), split_data.mixed_table())
+
+
+@pytest.fixture(scope="module")
+def word_folder(tmp_path_factory):
+    return split_data.write_words(tmp_path_factory.mktemp("words"), *split_data.words(), ".svm")
+
+
+@pytest.mark.parametrize("limit", [None, "100kB", "400kB"])
+def test_tables_and_sparse_shards_in_any_block_size(client, table_folder, word_folder, limit):
+    for data in (table_folder, "y"), (word_folder,):
+        packed = gm.pack(*data, client=client, memory_limit=limit, backend="numpy")
+        assert_same(gm.score(packed, permutations=3), gm.score(*data, permutations=3))
+        for method in ("mrmr", "cmim", "cmi"):
+            assert_same(gm.select(packed, k=3, method=method), gm.select(*data, k=3, method=method))
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "complete", "column_bins": {2: "width:3"}}], ids=str)
+def test_one_pass_scores(client, table_folder, options, tmp_path):
+    got = gm.score(table_folder, "y", client=client, **options)
+    assert_same(got, gm.score(table_folder, "y", **options))
+    assert got.backend in ("numba", "cuda")
+    pyarrow.csv.write_csv(split_data.mixed_table(), path := tmp_path / "table.csv")
+    assert_same(gm.score(path, "y", client=client, **options), gm.score(path, "y", **options))
+
+
+def test_dask_collections(client):
+    (X, y), run = split_data.words(), {"client": client, "backend": "numpy"}
+    wanted, dense = gm.score(X, y), da.from_array(X.toarray(), chunks=(500, 7))
+    assert_same(gm.score(dense, da.from_array(y, chunks=400), **run), wanted)
+    assert_same(gm.score(dense.map_blocks(sparse.csr_matrix), y, **run), wanted)
+    frame = split_data.mixed_table().drop_columns("when").to_pandas()
+    assert_same(gm.select(dd.from_pandas(frame, npartitions=3), "y", k=4, **run), gm.select(frame, "y", k=4))
+    texts = split_data.documents().to_pandas()
+    got = gm.score(dd.from_pandas(texts, npartitions=3), "y", text="body", min_df=2, **run)
+    assert_same(got, gm.score(texts, "y", text="body", min_df=2))
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_worker_killed_in_the_middle_of_a_selection(
+    client, table_folder, word_folder, sharded, monkeypatch
+):
+    data, killed = (word_folder,) if sharded else (table_folder, "y"), []
+    wanted = gm.select(*data, k=6, method="jmim")
+
+    def killing(steps, *_):
+        for step in steps:
+            if step == 3:
+                busiest = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+                killed.append(client.run(lambda: psutil.Process().pid, workers=[busiest])[busiest])
+                psutil.Process(killed[0]).kill()
+            yield step
+
+    monkeypatch.setattr(greedy, "track", killing)
+    assert_same(gm.select(*data, k=6, method="jmim", client=client, backend="numpy"), wanted)
+    client.wait_for_workers(2)
+    assert killed and killed[0] not in client.run(lambda: psutil.Process().pid).values()
+
+
+def test_a_truncated_shard_is_named(client, tmp_path):
+    X, y = split_data.words()
+    shard = split_data.write_words(tmp_path, X, y, ".npz") / "part-2.npz"
+    content = bytearray(shard.read_bytes())
+    content[200:400] = bytes(200)  # its directory is whole, so only a worker finds the damage
+    shard.write_bytes(content)
+    with pytest.raises(gm.InputError, match=r"part-2\.npz"):
+        gm.score(tmp_path, y, client=client)
+
+
+def test_refusals(client):
+    with pytest.raises(gm.InputError, match="files that the workers can read"):
+        gm.score(np.eye(2), [0, 1], client=client)
+    with pytest.raises(gm.InputError, match="pass client="):
+        gm.score(da.eye(2), [0, 1])
+    with pytest.raises(gm.OptionError, match="client must be"):
+        gm.score(np.eye(2), [0, 1], client="tcp://127.0.0.1:1")
+
+
+def test_our_clusters_listen_on_loopback_only(client):
+    processes = [psutil.Process(), *map(psutil.Process, client.run(lambda: psutil.Process().pid).values())]
+    sockets = [socket for process in processes for socket in process.net_connections()]
+    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+
+
+def features_in(text):
+    return [row["feature"] for row in csv.DictReader(io.StringIO(text))]
+
+
+def test_the_command_on_a_running_scheduler(client, table_folder, tmp_path, capfd):
+    (file := tmp_path / "scheduler.json").write_text(json.dumps({"address": client.scheduler.address}))
+    for scheduler in str(file), client.scheduler.address:
+        assert main(["score", str(table_folder), "--target", "y", "--scheduler", scheduler, "-k", "4"]) == 0
+        assert features_in(capfd.readouterr().out) == gm.score(table_folder, "y").keep(k=4).names
+
+
+def test_the_command_with_workers_logs_plain_timestamped_lines(word_folder):
+    flags = ["select", str(word_folder), "-k", "3", "--workers", "2", "--backend", "numpy", "--verbose"]
+    done = subprocess.run(
+        [sys.executable, "-m", "gpu_mifs", *flags], capture_output=True, text=True, check=True
+    )
+    assert features_in(done.stdout) == gm.select(word_folder, k=3).names
+    assert "2 workers" in done.stderr
+    assert all(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:]{8} [ -~]+", line) for line in done.stderr.splitlines())

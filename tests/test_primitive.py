@@ -1,0 +1,139 @@
+"""The counting primitive, on every back end and layout, against counts made by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics import mutual_info_score
+
+import gpu_mifs as gm
+from gpu_mifs import measures
+from gpu_mifs.arrays import to_host
+from gpu_mifs.counting import block as planning
+from gpu_mifs.counting.cell_list import CellList
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import BitPlanes
+from gpu_mifs.measures import Sums
+
+CLASSES, LEVELS = 3, [2, 3, 2, 5, 3, 2]
+LAYOUTS = {"dense": np.asarray, "planes": np.asarray, "csr": sparse.csr_array, "csc": sparse.csc_array}
+
+
+def example(rows=1500, seed=0):
+    rng = np.random.default_rng(seed)
+    X = np.stack([rng.integers(0, levels, rows) * (rng.random(rows) < 0.6) for levels in LEVELS], axis=1)
+    return X.astype(np.uint8), (X[:, 0] + rng.integers(0, 2, rows)) % CLASSES
+
+
+def packed_as(layout, X, y, backend):
+    packed = gm.pack(LAYOUTS[layout](X), y, bins="categorical", backend=backend)
+    return packed.for_many_passes(packed.classes) if layout == "planes" else packed
+
+
+def by_hand(x, cells, size):
+    """Cells by levels, without level 0."""
+    table = np.zeros((size, x.max() + 1), int)
+    np.add.at(table, (cells, x), 1)
+    return table[:, 1:]
+
+
+def assert_counts(packed, contexts, X, cells):
+    seen = []
+    for block, _, tables in packed.count(contexts):
+        counts = to_host(tables.counts).reshape(len(cells), contexts.size, -1)
+        for own, wanted_cells in zip(counts, cells, strict=True):
+            wanted = np.hstack(
+                [by_hand(X[:, feature], wanted_cells, contexts.size) for feature in block.features]
+            )
+            np.testing.assert_array_equal(own, wanted)
+        seen += block.features.tolist()
+    assert sorted(seen) == list(range(X.shape[1]))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("pick", [0, 3])
+def test_one_jmi_step(backend, layout, pick):
+    X, y = example()
+    packed = packed_as(layout, X, y, backend)
+    contexts = packed.classes.given(packed.codes(pick))
+    assert_counts(packed, contexts, X, [X[:, pick] * CLASSES + y])
+    for block, _, tables in packed.count(contexts):
+        gains = to_host(Sums(block, contexts, tables).information)[0]
+        joint = [mutual_info_score(X[:, feature] * 5 + X[:, pick], y) for feature in block.features]
+        np.testing.assert_allclose(
+            gains, (np.array(joint) - mutual_info_score(X[:, pick], y)) / np.log(2), atol=1e-12
+        )
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_batch_of_two_shuffles(backend, layout):
+    (X, y), rng = example(), np.random.default_rng(1)
+    shuffles = np.stack([rng.permutation(y), rng.permutation(y)])
+    contexts = Contexts.of(backend.xp, backend.upload(shuffles), CLASSES)
+    assert_counts(packed_as(layout, X, y, backend), contexts, X, shuffles)
+
+
+@pytest.mark.parametrize("layout", ["dense", "csr", "csc"])
+def test_two_row_blocks_add_up_to_the_whole(backend, layout):
+    X, y = example()
+    parts = [
+        packed_as(layout, X[rows], y[rows], backend) for rows in (slice(601), slice(601, None), slice(None))
+    ]
+    (_, _, top), (_, _, bottom), (block, _, _) = (next(part.count(part.classes)) for part in parts)
+    merged = top + bottom
+    np.testing.assert_array_equal(
+        to_host(merged.counts)[0, 0], np.hstack([by_hand(x, y, CLASSES) for x in X.T])
+    )
+    information = to_host(Sums(block, parts[2].classes, merged).information)[0]
+    np.testing.assert_allclose(information, [mutual_info_score(x, y) / np.log(2) for x in X.T], atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["numba", "cuda"])
+def test_few_levels_get_bit_planes(request, name):
+    backend = request.getfixturevalue("cuda") if name == "cuda" else name
+    X, y = example(20_000)
+    X = np.tile(X, 8)
+    packed = packed_as("planes", X, y, backend)
+    assert isinstance(packed.blocks[0].layout, BitPlanes)
+    assert_counts(packed, packed.classes, X, [y])
+    assert_counts(packed, packed.classes.given(packed.codes(0)), X, [X[:, 0] * CLASSES + y])
+
+
+@pytest.mark.parametrize("layout", ["dense", "csr"])
+@pytest.mark.parametrize("conditioned", [False, True])
+def test_the_sort_based_count_reduces_as_full_tables_do(backend, layout, conditioned, monkeypatch):
+    X, y = example(400)
+    X = np.where(np.random.default_rng(2).random(X.shape) < [0.1, 0, 0.3, 0, 0, 0], np.nan, X)
+    packed = gm.pack(LAYOUTS[layout](X), y, missing="pairwise", backend=backend)
+    [block] = packed.blocks
+    contexts = packed.classes.given(packed.codes(3)) if conditioned else packed.classes
+    [(_, _, full)] = block.count(contexts)
+    monkeypatch.setattr(planning.Block, "_split", lambda self, size, cells: ([], self.take(slice(None))))
+    [(_, _, listed)] = replace(block).count(contexts)
+    assert isinstance(listed, CellList)
+    for order in (1, 0.001, 0.3, 0.5, 2, 30, np.inf):
+        for side in ("class",) if conditioned else ("class", "feature"):
+            got, wanted = (
+                measures.score(Sums(block, contexts, counts), "mi", order, side) for counts in (listed, full)
+            )
+            np.testing.assert_allclose(to_host(got), to_host(wanted), rtol=1e-9, atol=1e-13)
+
+
+def test_a_column_with_many_levels_does_not_widen_the_others(backend):
+    rows = 70_000
+    X = np.stack([np.arange(rows) % 2, np.arange(rows)], axis=1)
+    packed = gm.pack(X, np.arange(rows) % 100, bins="categorical", backend=backend)
+    assert [block.layout.codes.itemsize for block in packed.blocks] == [1, 4]
+    assert [type(counts).__name__ for _, _, counts in packed.count(packed.classes)] == ["Tables", "CellList"]
+    np.testing.assert_allclose(gm.score(packed).values, [1, np.log2(100)], atol=1e-12)
+
+
+def test_counts_past_the_table_of_terms(backend):
+    rows = 2**21 + 10
+    y = (np.arange(rows) < 1_500_000).astype(np.uint8)
+    share = 1_500_000 / rows
+    entropy = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
+    np.testing.assert_allclose(
+        gm.score(np.stack([y, y * 0]).T, y, backend=backend).values, [entropy, 0], atol=1e-13
+    )

@@ -1,0 +1,144 @@
+"""Data larger than the budget goes through in blocks, and gives the answer that it would whole."""
+
+import logging
+import tempfile
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import gpu_mifs as gm
+from gpu_mifs.options import METHODS
+from gpu_mifs.selection import candidates
+from tests import emulator, split_data
+from tests.split_data import assert_same
+
+SMALL = "100kB"
+TABLE_OPTIONS = [
+    {},
+    {"missing": "complete", "measure": "corrected_mi"},
+    {"missing": "pairwise", "alpha": 2, "bins": "width:5"},
+    {"column_bins": {"x3": "presence", 9: "quantile:2", "when_day": "categorical"}, "permutations": 20},
+]
+WORD_OPTIONS = [
+    {},
+    {"bins": "presence", "permutations": 5},
+    {"bins": "width", "missing": "pairwise", "alpha": 0.5, "side": "feature"},
+    {"bins": "categorical", "missing": "complete", "column_bins": {3: "quantile:3"}},
+]
+
+
+@pytest.fixture(scope="module")
+def table_folder(tmp_path_factory):
+    return split_data.write_table(tmp_path_factory.mktemp("table"), split_data.mixed_table())
+
+
+@pytest.fixture(scope="module", params=[".npz", ".svm", ".npy"])
+def word_files(request, tmp_path_factory):
+    X, y = split_data.words()
+    folder = split_data.write_words(tmp_path_factory.mktemp("words"), X, y, request.param)
+    return folder, None if request.param == ".svm" else y
+
+
+@pytest.fixture
+def split(caplog):
+    """Fails a test in which no job was split."""
+    caplog.set_level(logging.INFO, "gpu_mifs")
+    yield
+    assert any(
+        word in record.message for record in caplog.get_records("call") for word in ("blocks", "shards")
+    )
+
+
+@pytest.mark.parametrize("options", TABLE_OPTIONS, ids=str)
+@pytest.mark.parametrize("limit", [SMALL, "300kB"])
+def test_parquet_in_blocks(backend, table_folder, split, options, limit):
+    wanted = gm.score(split_data.mixed_table(), "y", backend="numpy", **options)
+    assert_same(gm.score(table_folder, "y", memory_limit=limit, backend=backend, **options), wanted)
+
+
+@pytest.mark.parametrize("options", WORD_OPTIONS, ids=str)
+def test_matrix_shards(backend, word_files, split, options):
+    wanted = gm.score(*word_files, backend="numpy", **options)
+    assert_same(gm.score(*word_files, memory_limit="300kB", backend=backend, **options), wanted)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_selection_in_blocks_and_shards(table_folder, word_files, split, method, monkeypatch):
+    monkeypatch.setattr(candidates, "LEAST_AWAKE_CODES", 1)
+    for data, named in (
+        ((table_folder, "y"), {"include": ["kind", "x1"], "exclude": ["x6"]}),
+        (word_files, {}),
+    ):
+        options = {"k": 7, "method": method, "backend": "numba", **named}
+        assert_same(gm.select(*data, memory_limit="300kB", **options), gm.select(*data, **options))
+
+
+def test_packed_in_blocks_answers_every_question(backend, table_folder, word_files, split):
+    for data in (table_folder, "y"), word_files:
+        whole, parts = gm.pack(*data, backend="numpy"), gm.pack(*data, memory_limit="300kB", backend=backend)
+        assert parts.fit.schema.names[1] in whole.fit.schema.names and backend.name in repr(parts)
+        assert_same(gm.select(parts, k=3, method="jmi"), gm.select(whole, k=3, method="jmi"))
+        for got, wanted in zip(*(gm.score_classes(own).values() for own in (parts, whole)), strict=True):
+            assert_same(got, wanted)
+        np.testing.assert_allclose(
+            *(gm.pairwise(own, features=[12, 0, 5]) for own in (parts, whole)), atol=1e-12
+        )
+
+
+def test_documents_in_shards(tmp_path, split):
+    table, options = split_data.documents(), {"text": "body", "min_df": 3, "ngrams": 2}
+    got = gm.score(split_data.write_table(tmp_path, table), "y", memory_limit=SMALL, **options)
+    assert_same(got, gm.score(table, "y", **options))
+
+
+def test_data_in_memory_whose_codes_would_not_fit(backend, split):
+    X, y = split_data.words()
+    for data in (X, y), (X.toarray(), y), (split_data.mixed_table(), "y"):
+        assert_same(
+            gm.select(*data, k=3, memory_limit=2**16, backend=backend), gm.select(*data, k=3, backend="numpy")
+        )
+
+
+@pytest.mark.parametrize("dense", [True, False])
+def test_running_out_of_gpu_memory_shrinks_the_block(cuda, dense, split, caplog, monkeypatch):
+    if cuda.xp is not emulator.cupy:
+        pytest.skip("only the emulator's memory can be made to run out")
+    X, y = split_data.words()
+    X = np.tile(X.toarray(), 12) if dense else sparse.hstack([X] * 4, format="csr")
+    wanted = gm.select(X, y, k=3, backend="numpy")
+    # Another process takes the memory just after it was seen to be free.
+    monkeypatch.setattr(type(cuda), "free_bytes", lambda self: 2**24)
+    monkeypatch.setattr(emulator.device, "memory_limit", emulator.device.bytes_in_use + 500_000)
+    assert_same(gm.select(X, y, k=3, backend=cuda), wanted)
+    assert "out of GPU memory" in caplog.text
+    monkeypatch.setattr(emulator.device, "memory_limit", 0)
+    with pytest.raises(gm.BackendError, match="no room for even one column"):
+        gm.score(X, y, backend=cuda)
+
+
+@pytest.mark.parametrize("limit", [None, SMALL])
+@pytest.mark.parametrize("suffix", [".parquet", ".npz", ".npy"])
+def test_a_truncated_or_missing_shard_is_named(tmp_path, suffix, limit):
+    X, y = split_data.words()
+    if suffix == ".parquet":
+        split_data.write_table(tmp_path, split_data.mixed_table())
+    else:
+        split_data.write_words(tmp_path, X, y, suffix)
+    shard = tmp_path / f"part-1{suffix}"
+    for damage in (lambda: shard.write_bytes(shard.read_bytes()[:-200]), shard.unlink):
+        damage()
+        with pytest.raises(gm.InputError, match=shard.name):
+            gm.score(tmp_path, "y" if suffix == ".parquet" else y, memory_limit=limit)
+
+
+def test_no_room_to_set_blocks_aside(table_folder, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(gm.InputError, match="TMPDIR"):
+        gm.select(table_folder, "y", memory_limit=SMALL)
+
+
+@pytest.mark.parametrize("limit", ["lots", 0, "1kB", -5, True, float("nan"), "4 GBs"])
+def test_a_bad_memory_limit(limit):
+    with pytest.raises(gm.OptionError, match="memory_limit must be a size"):
+        gm.score([[0], [1]], [0, 1], memory_limit=limit)
