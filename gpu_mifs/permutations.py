@@ -13,9 +13,11 @@ from gpu_mifs.packing.packed import Packed
 from gpu_mifs.progress import track
 from gpu_mifs.ranking import lowest_tie
 from gpu_mifs.scoring import Findings
+from gpu_mifs.threads import parallel_map
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data
+MOST_ASKED = 2 * MOST_SHARED  # shuffles that are scored before their results are added up
 FAMILY_ONE_IN = 20  # the level of the threshold that plots draw
 ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order rounds differently
 
@@ -45,18 +47,27 @@ def _mixed(counters: Array) -> Array:
 
 def null_scores(packed: Packed, options: Options, first: int, count: int) -> Array:
     """The scores under some shuffles, as shuffles by features, on the back end."""
-    xp, classes = packed.backend.xp, packed.classes
-    step = -(-count // packed.backend.threads)
-    parts = packed.backend.map(
-        lambda start: shuffled(classes, options.seed, start, min(step, first + count - start)).cells,
-        range(first, first + count, step),
-    )
-    contexts = Contexts.shuffles(xp.concatenate(list(parts)), classes)
-    scores = xp.empty((count, packed.shape[1]))
-    for block, own, counts in packed.count(contexts):
-        sums = Sums(block, contexts, counts)
-        scores[own, block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)
+    backend, classes = packed.backend, packed.classes
+    scores = backend.xp.empty((count, packed.shape[1]))
+    shared = min(max(backend.table_bytes // (16 * classes.rows), 1), MOST_SHARED)
+    for start in range(0, count, shared):
+        contexts = _shuffled_on_threads(packed, options.seed, first + start, min(shared, count - start))
+        for block, own, counts in packed.count(contexts):
+            found = measures.score(
+                Sums(block, contexts, counts), options.measure, options.alpha, options.side
+            )
+            scores[start : start + len(contexts)][own, block.backend_index] = found
     return scores
+
+
+def _shuffled_on_threads(packed: Packed, seed: int, first: int, count: int) -> Contexts:
+    classes, threads = packed.classes, packed.backend.threads
+    step = -(-count // threads)
+    starts = range(first, first + count, step)
+    parts = parallel_map(
+        lambda start: shuffled(classes, seed, start, min(step, first + count - start)).cells, starts, threads
+    )
+    return Contexts.shuffles(classes.xp.concatenate(parts), classes)
 
 
 def permutation_test(
@@ -68,7 +79,7 @@ def permutation_test(
     options: Options,
 ) -> Findings:
     """`nulls(first, count)` scores a few shuffles at a time, within `room` bytes however many there are."""
-    shared = min(max(room // (16 * max(len(found["rows"]), int(found["rows"].max()))), 1), MOST_SHARED)
+    shared = min(max(room // (16 * len(found["rows"])), 1), MOST_ASKED)
     shuffles, defined = options.permutations, np.flatnonzero(found["rows"])
     observed = found["score"][defined]
     chance = found["chance"][defined] if options.measure == "corrected_mi" else np.zeros(len(defined))

@@ -8,8 +8,6 @@ from gpu_mifs.arrays import Array, offsets_of, owners_of, ragged_sums, ranges
 from gpu_mifs.binning.fitted import Cuts, Rule
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Ranked, Runs, Statistics
-from gpu_mifs.errors import OptionError
-from gpu_mifs.limits import MAX_CUTS
 
 DOMINANT_TENTHS = 9  # a value that fills this much of a column makes it look like a rare word
 RECUT_ROWS = 100  # rows beside the spikes that are worth cutting afresh
@@ -200,8 +198,6 @@ def _width(statistics: Statistics, features: Array, count: int) -> _Part:
     bins = (
         np.full(len(rows), count) if count else _automatic_width_bins(statistics, features, first, rows, span)
     )
-    if bins.sum() > MAX_CUTS:
-        raise OptionError(f"equal-width bins would take over {MAX_CUTS:,} cuts; ask for fewer with 'width:K'")
     offsets = offsets_of(bins - 1)
     owner = owners_of(offsets)
     step = np.arange(1, len(owner) + 1) - offsets[owner]

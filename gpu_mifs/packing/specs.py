@@ -10,6 +10,7 @@ from gpu_mifs.binning.spec import Spec, parse_spec
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Source
+from gpu_mifs.limits import MAX_CUTS
 from gpu_mifs.options import Options
 
 PRESENCE = Spec("presence")
@@ -46,6 +47,14 @@ class Specs:
         distinct = list(dict.fromkeys([default, *special.values()]))
         of_feature = np.zeros(len(names), np.int32)
         of_feature[list(special)] = [distinct.index(spec) for spec in special.values()]
+        uses = np.bincount(of_feature, minlength=len(distinct)).tolist()
+        if (
+            sum(spec.bins * count for spec, count in zip(distinct, uses, strict=True) if spec.rule == "width")
+            > MAX_CUTS
+        ):
+            raise OptionError(
+                f"equal-width bins would take over {MAX_CUTS:,} cuts; ask for fewer with 'width:K'"
+            )
         return cls(distinct, of_feature)
 
     @property
