@@ -15,6 +15,12 @@ constexpr u32 ALL_LANES = 0xffffffffu;
 // One 16-byte load, or several side by side.
 template <class T, int N = 16 / sizeof(T)> struct __align__(16) Vector {
     T items[N];
+    __device__ T operator[](int item) const { return items[item]; }
+};
+// Bytes are held as words: from an array of bytes, the compiler unpacks each by way of a 16-bit register.
+template <int N> struct __align__(16) Vector<u8, N> {
+    u32 words[N / 4];
+    __device__ u32 operator[](int item) const { return words[item / 4] >> item % 4 * 8 & 0xff; }
 };
 
 __device__ __forceinline__ i64 thread_in_grid() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
@@ -68,19 +74,7 @@ __device__ __forceinline__ void for_each_value(const Value* values, i64 start, i
     for (i64 place = head + (i64)threadIdx.x * WIDTH; place < tail; place += (i64)blockDim.x * WIDTH) {
         const Vector<Value> vector = *(const Vector<Value>*)(values + place);
 #pragma unroll
-        for (int item = 0; item < WIDTH; ++item) visit(vector.items[item]);
+        for (int item = 0; item < WIDTH; ++item) visit(vector[item]);
     }
     for (i64 place = tail + threadIdx.x; place < stop; place += blockDim.x) visit(values[place]);
-}
-
-// How many of `count` ascending items lie below `key`.
-template <class Key, class Item> __device__ __forceinline__ int count_below(Key key, int count, Item item) {
-    int below = 0;
-    while (count > 0) {
-        const int half = count / 2;
-        const bool passed = item(below + half) < key;
-        below += passed ? half + 1 : 0;
-        count = passed ? count - half - 1 : half;
-    }
-    return below;
 }

@@ -1,5 +1,5 @@
 // Joint histograms of dense codes. `counts` is contexts by cells by slots and comes zeroed. Level 0 has
-// no slot and is never counted. The grid is features (or groups of them) by row tiles by contexts.
+// no slot. The grid is features (or groups of them) by row tiles by contexts.
 // Columns of `codes` and `cells` are `stride` long, which is a multiple of 16.
 
 constexpr int GROUP = 4;  // features that share one read of the context
@@ -8,9 +8,11 @@ constexpr int DENSE_THREADS = 512;
 
 // Counts in shared memory: `group` tables of `table_cells` counters, each counter in `copies` copies
 // (a power of two). A lane uses the copy of its own number, so with 32 copies no two lanes of a warp meet
-// in a bank, however skewed the codes are.
+// in a bank, however skewed the codes are. These tables include level 0, because counting it and throwing
+// it away takes far fewer instructions than a branch for each code.
+// Two blocks share a processor for bytes; wider types would spill registers to allow that.
 template <class Code, class Cell>
-__global__ void __launch_bounds__(DENSE_THREADS)
+__global__ void __launch_bounds__(DENSE_THREADS, sizeof(Code) + sizeof(Cell) == 2 ? 2 : 1)
 count_dense(const Code* __restrict__ codes, i64 stride, i64 rows, const i64* __restrict__ columns,
             const i64* __restrict__ offsets, i64 features, const Cell* __restrict__ cells, int size, int group,
             int table_cells, int copies, int* counts) {
@@ -26,34 +28,39 @@ count_dense(const Code* __restrict__ codes, i64 stride, i64 rows, const i64* __r
     for (int member = 0; member < GROUP; ++member)
         member_codes[member] = codes + columns[first + (member < members ? member : 0)] * stride;
     const Cell* context = cells + blockIdx.z * stride;
-    const int origin = (int)(threadIdx.x & (copies - 1)) - level_words;  // of level 0, before the table
+    int* own_copy = tables + (threadIdx.x & (copies - 1));
     const i64 whole = rows / ROWS * ROWS, step = (i64)gridDim.y * blockDim.x * ROWS;
     for (i64 row = ((i64)blockIdx.y * blockDim.x + threadIdx.x) * ROWS; row < whole; row += step) {
         const auto row_cells = *(const Vector<Cell, ROWS>*)(context + row);
+        Vector<Code, ROWS> row_codes[GROUP];  // every load is under way before the first is needed
+#pragma unroll
+        for (int member = 0; member < GROUP; ++member)
+            if (member < members) row_codes[member] = *(const Vector<Code, ROWS>*)(member_codes[member] + row);
+        int* level_zero[ROWS];
+#pragma unroll
+        for (int item = 0; item < ROWS; ++item) level_zero[item] = own_copy + row_cells[item] * copies;
 #pragma unroll
         for (int member = 0; member < GROUP; ++member) {
             if (member >= members) break;
-            const auto row_codes = *(const Vector<Code, ROWS>*)(member_codes[member] + row);
 #pragma unroll
-            for (int item = 0; item < ROWS; ++item) {
-                const int code = row_codes.items[item];
-                const int word = origin + row_cells.items[item] * copies + code * level_words;
-                if (code) atomicAdd(tables + (member * table_words + word), 1);
-            }
+            for (int item = 0; item < ROWS; ++item)
+                atomicAdd(level_zero[item] + row_codes[member][item] * level_words + member * table_words, 1);
         }
     }
     if (const i64 row = whole + threadIdx.x; blockIdx.y == 0 && row < rows)
-        for (int member = 0; member < members; ++member)
-            if (const int code = codes[columns[first + member] * stride + row])
-                atomicAdd(tables + (member * table_words + origin + context[row] * copies + code * level_words), 1);
+        for (int member = 0; member < members; ++member) {
+            const int code = codes[columns[first + member] * stride + row];
+            atomicAdd(own_copy + context[row] * copies + code * level_words + member * table_words, 1);
+        }
     __syncthreads();
 
     const i64 slots = offsets[features];
     for (int counter = threadIdx.x; counter < members * table_cells; counter += blockDim.x) {
+        const int within = counter % table_cells, level = within / size;
+        if (!level) continue;
         int count = 0;  // each thread starts at another copy, to keep to its own bank
         for (int copy = 0; copy < copies; ++copy) count += tables[counter * copies + ((copy + counter) & (copies - 1))];
-        const int within = counter % table_cells;
-        const i64 slot = offsets[first + counter / table_cells] + within / size;
+        const i64 slot = offsets[first + counter / table_cells] + level - 1;
         if (count) atomicAdd(counts + ((i64)blockIdx.z * size + within % size) * slots + slot, count);
     }
 }

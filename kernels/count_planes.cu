@@ -34,7 +34,7 @@ __global__ void count_planes(const u32* __restrict__ planes, const i64* __restri
             if (cell >= cells) break;
             const auto cell_bits = *(const Vector<u32>*)(cell_planes + cell * words + word);
 #pragma unroll
-            for (int item = 0; item < 4; ++item) shared_bits[cell] += __popc(bits.items[item] & cell_bits.items[item]);
+            for (int item = 0; item < 4; ++item) shared_bits[cell] += __popc(bits[item] & cell_bits[item]);
         }
     }
 #pragma unroll

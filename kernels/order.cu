@@ -28,7 +28,10 @@ __global__ void extent(const Value* __restrict__ values, const i64* __restrict__
     }
 }
 
-constexpr int MOST_TALLY_SLOTS = 256;
+constexpr int HASHES = 256;
+__device__ __forceinline__ u32 hash_of(u64 key) { return ((u32)key ^ (u32)(key >> 32)) * 0x9E3779B1u >> 24; }
+
+constexpr int MOST_TALLY_SLOTS = HASHES;
 constexpr u64 FREE = ~0ull;
 
 // Adds to a hash table of `slots` keys (a power of two), with one more slot for the key that equals
@@ -38,7 +41,7 @@ __device__ __forceinline__ bool add_to_tally(u64* keys, u32* counts, int slots, 
         atomicAdd(counts + slots, count);
         return true;
     }
-    const u32 home = ((u32)key ^ (u32)(key >> 32)) * 0x9E3779B1u >> 24;
+    const u32 home = hash_of(key);
     for (int probe = 0; probe < slots; ++probe) {
         const int slot = (home + probe) & (slots - 1);
         u64 holder = *(volatile u64*)(keys + slot);
@@ -68,7 +71,7 @@ __global__ void tally(const Value* __restrict__ values, const i64* __restrict__ 
     __syncthreads();
 
     bool full = false;
-    const i64 step = (i64)blockDim.x * 128 / sizeof(Value);
+    const i64 step = BYTES ? piece.stop - piece.start : (i64)blockDim.x * 128 / sizeof(Value);
     for (i64 start = piece.start; start < piece.stop && !full; start += step) {
         for_each_value(values, start, start + step < piece.stop ? start + step : piece.stop, [&](Value value) {
             if constexpr (BYTES) atomicAdd(own_counts + value, 1u);
@@ -96,17 +99,30 @@ __global__ void count_digits(const Value* __restrict__ values, const i64* __rest
     typedef decltype(key_of(Value())) Key;
     extern __shared__ u32 digits[];
     __shared__ Key own_prefixes[MOST_RANKS];
+    // The ranks whose prefixes share a hash form a chain, so that most values are settled by one look-up.
+    __shared__ u8 first_rank[HASHES], next_rank[MOST_RANKS];
+    constexpr int END = MOST_RANKS;
     const Piece piece = piece_of_block(pieces);
     for (int rank = threadIdx.x; rank < ranks; rank += blockDim.x)
         own_prefixes[rank] = prefixes[piece.feature * ranks + rank];
     for (int digit = threadIdx.x; digit < ranks * DIGITS; digit += blockDim.x) digits[digit] = 0;
     __syncthreads();
+    for (u32 hash = threadIdx.x; hash < HASHES; hash += blockDim.x) {
+        int first = END;
+        for (int rank = ranks - 1; rank >= 0; --rank) {
+            if (hash_of(own_prefixes[rank]) != hash || (rank && own_prefixes[rank - 1] == own_prefixes[rank])) continue;
+            next_rank[rank] = first;
+            first = rank;
+        }
+        first_rank[hash] = first;
+    }
+    __syncthreads();
 
     for_each_value(values, piece.start, piece.stop, [&](Value value) {
         const Key upper = key_of(value) >> shift, prefix = upper / DIGITS;
-        const int rank = count_below(prefix, ranks, [&](int other) { return own_prefixes[other]; });
-        if (rank < ranks && own_prefixes[rank] == prefix && !is_missing(value))
-            atomicAdd(digits + rank * DIGITS + upper % DIGITS, 1u);
+        int rank = first_rank[hash_of(prefix)];
+        while (rank != END && own_prefixes[rank] != prefix) rank = next_rank[rank];
+        if (rank != END && !is_missing(value)) atomicAdd(digits + rank * DIGITS + upper % DIGITS, 1u);
     });
     __syncthreads();
 

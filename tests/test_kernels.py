@@ -7,9 +7,10 @@ import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from gpu_mifs.backends.cuda import streams
+from gpu_mifs.backends.cuda import plans, streams
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.backends.cuda.launch import TEMPLATE_TYPES, signatures
+from gpu_mifs.binning.statistics import Columns
 from tests import emulator
 from tests.conftest import skip_kernel_check
 from tests.emulator import nvrtc
@@ -139,3 +140,34 @@ def test_cuda_launch_refuses_a_wrong_array(cuda):
     for values in (xp.zeros(4, np.int16), xp.zeros(4)[::2], np.zeros(4)):
         with pytest.raises(TypeError, match="argument 0 of extent"):
             cuda.launch("extent", (1,), 32, values, pieces, extents)
+
+
+def test_cuda_refuses_data_on_another_gpu(cuda, monkeypatch):
+    X, other = cuda.xp.zeros((16, 1), np.uint8), cuda.xp.cuda.Device().id + 1
+    monkeypatch.setattr(cuda.xp.cuda.runtime, "getDevice", lambda: other)
+    with pytest.raises(gm.BackendError, match=f"the current one is GPU {other}"):
+        cuda.extent(Columns.of_matrix(X))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(2, 200), (64, 67), (131, 133)])
+def test_cuda_transposes_whole_and_partial_tiles(cuda, shape, dtype):
+    X = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
+    got = cuda.load_columns(cuda.upload(X), slice(3, shape[1]))
+    np.testing.assert_array_equal(got.get(), X[:, 3:].T)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_cuda_selects_ranks_whose_prefixes_share_a_hash(cuda, dtype):
+    """Among 32 prefixes in 256 chains, most features have a pair that do."""
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=(6, 500)) * 1e6).astype(dtype)
+    ranks = np.sort(rng.integers(0, 500, (6, plans.MOST_RANKS)))
+    found = cuda.select(Columns.of_matrix(cuda.upload(values)), ranks)
+    np.testing.assert_array_equal(found.values, np.take_along_axis(np.sort(values), ranks, axis=1))
+
+
+@pytest.mark.parametrize("bins", [2, 3, 256, 257, 258])
+def test_cuda_encodes_with_cuts_in_and_out_of_shared_memory(cuda, bins):
+    rng = np.random.default_rng(0)
+    same_as_numpy(cuda, gm.score, rng.random((2500, 2)), rng.integers(0, 3, 2500), bins=f"width:{bins}")

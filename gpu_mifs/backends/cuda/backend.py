@@ -51,9 +51,9 @@ class CudaBackend(Backend):
     def upload(self, array: Array) -> Array:
         if on_device(array):
             return array
-        return self.streams.upload(
-            array.astype(np.float64) if array.dtype.itemsize > 8 else array
-        )  # no long double
+        # CuPy has no long double, and only the native byte order.
+        dtype = np.float64 if array.dtype.itemsize > 8 else array.dtype.newbyteorder("=")
+        return self.streams.upload(array.astype(dtype, copy=False))
 
     def staged(self, matrix: Array) -> Array:
         # Cutting a row-major matrix into columns on the host is slower than the copy itself.
@@ -71,9 +71,11 @@ class CudaBackend(Backend):
             return super().load_columns(matrix, batch, out)
         (rows, columns), width, bits = matrix.shape, batch.stop - batch.start, f"u{matrix.itemsize}"
         target = self.xp.empty((width, rows), matrix.dtype) if out is None else out
-        grid = blocks_for(rows, plans.TRANSPOSE_TILE), blocks_for(width, plans.TRANSPOSE_TILE)
+        tiles = blocks_for(rows, plans.TRANSPOSE_TILE) * blocks_for(width, plans.TRANSPOSE_TILE)
         source = matrix.view(bits), rows, columns, batch.start, width
-        self.launch("transpose", grid, THREADS, *source, target.view(bits), target.shape[1])
+        self.launch(
+            "transpose", (tiles,), plans.TRANSPOSE_THREADS, *source, target.view(bits), target.shape[1]
+        )
         return target.astype(value_dtype(matrix.dtype), copy=False)
 
     def _pieces(self, starts: Array, stops: Array, weight: int = 1) -> Array:
@@ -141,7 +143,7 @@ class CudaBackend(Backend):
         self.launch(
             "encode",
             (len(pieces),),
-            THREADS,
+            plans.ENCODE_THREADS,
             columns.values,
             pieces,
             edges,
@@ -227,7 +229,7 @@ class CudaBackend(Backend):
             cells,
             size,
         )
-        table_cells = (block.most_levels - 1) * size
+        table_cells = block.most_levels * size
         if (plan := plans.shared_tables(table_cells, rows, self.shared_counters)) is None:
             tiles = row_tiles(len(block) * len(contexts), rows, 4 * THREADS, self.blocks)
             self.launch("count_dense_global", (len(block), tiles, len(contexts)), THREADS, *arguments, counts)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_mifs.arrays import ArrayModule, on_device
+from gpu_mifs.errors import BackendError
 
 OPTIONS = ("--std=c++17",)
 DTYPES = {
@@ -23,7 +24,7 @@ TEMPLATE_TYPES = {
 }
 _TYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 _KERNEL = re.compile(
-    r"(?:template <([^>]*)>\s*)?__global__ void (?:__launch_bounds__\(\w+\)\s*)?(\w+)\(([^)]*)\)"
+    r"(?:template <([^>]*)>\s*)?__global__ void (?:__launch_bounds__\(.*\)\n)?(\w+)\(([^)]*)\)"
 )
 
 
@@ -67,6 +68,7 @@ class Launcher:
     ) -> None:
         """`shared` is in bytes. Scalars are converted, and arrays decide the template's types."""
         signature, types, passed = signatures()[name], dict[str, str](), []
+        current = self.xp.cuda.runtime.getDevice()
         for place, ((kind, is_pointer), argument) in enumerate(
             zip(signature.parameters, arguments, strict=True)
         ):
@@ -75,6 +77,11 @@ class Launcher:
                 continue
             if not on_device(argument) or not argument.flags.c_contiguous:
                 raise TypeError(f"argument {place} of {name} is not a contiguous device array")
+            if (holder := argument.device.id) != current:  # an illegal address would end all use of CUDA
+                raise BackendError(
+                    f"the data is on GPU {holder}, but the current one is GPU {current}; "
+                    f"make the call inside `with cupy.cuda.Device({holder}):`"
+                )
             given = _TYPE_NAMES.get(argument.dtype, str(argument.dtype))
             if given not in TEMPLATE_TYPES.get(kind, (kind,)) or types.setdefault(kind, given) != given:
                 raise TypeError(f"argument {place} of {name} holds {given}, which is not its {kind}")

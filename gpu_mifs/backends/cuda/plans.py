@@ -16,7 +16,8 @@ SHORTEST_PIECE, LONGEST_PIECE = 2**12, 2**18
 DENSE_THREADS, DENSE_GROUP, DENSE_ROWS = 512, 4, 16
 MOST_RANKS, DIGITS = 32, 256
 MOST_PLANE_CELLS = 8
-TRANSPOSE_TILE = 64
+TRANSPOSE_TILE, TRANSPOSE_THREADS = 64, 256
+ENCODE_THREADS = 256
 
 
 def blocks_for(items: int, per_block: int = THREADS) -> int:
@@ -47,7 +48,8 @@ def shared_tables(table_cells: int, rows: int, room: int) -> SharedTables | None
     """The use of `room` shared counters, or None if one table does not fit."""
     if table_cells > room:
         return None
-    group = min(DENSE_GROUP, room // table_cells)
-    # Clearing and adding up the copies must stay small beside the counting.
-    fitting = min(WARP, room // (group * table_cells), max(1, rows // (8 * table_cells)))
-    return SharedTables(group, 1 << (fitting.bit_length() - 1))
+    # Copies, which spare bank conflicts, come before a third and fourth feature. Clearing and adding them
+    # up must stay small beside the counting.
+    fitting = max(1, min(WARP, room // (2 * table_cells), rows // (8 * table_cells)))
+    copies = 1 << (fitting.bit_length() - 1)
+    return SharedTables(min(DENSE_GROUP, room // (copies * table_cells)), copies)

@@ -30,11 +30,14 @@ class Streams:
         def on_a_stream(item: Item) -> Result:
             stream: Array = self.idle.get()
             try:
+                # A new thread starts on device 0, and any call made there would open a context on it.
                 with self.xp.cuda.Device(self.device), stream:
-                    return function(item)
+                    try:
+                        return function(item)
+                    finally:
+                        stream.synchronize()
             finally:
-                stream.synchronize()
-                self.idle.put(stream)
+                self.idle.put(stream)  # even after a failed wait, or a later call would block for ever
 
         return parallel_map(on_a_stream, items, STREAMS)
 
