@@ -25,7 +25,7 @@ from gpu_mifs.options import (
     listed,
     option_names,
     whole_number,
-)  # fmt: skip
+)
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.placement import Answer, answer, rebound
 from gpu_mifs.results.scores import Scores
@@ -115,18 +115,9 @@ def score_tables(
     scored = {}
     for name, table in tables.items():
         try:
-            own = parsed
-            if parsed.column_bins:  # a name in it need only stand in one of the tables
+            if parsed.column_bins:
                 table = load_source(table, target, parsed)
-                elsewhere = {key for key in parsed.column_bins if isinstance(key, str)} - set(
-                    table.schema.names
-                )
-                own = parsed.changed(
-                    column_bins={
-                        key: spec for key, spec in parsed.column_bins.items() if key not in elsewhere
-                    }
-                )
-            scored[str(name)] = _scores(table, target, own, options)
+            scored[str(name)] = _scores(table, target, _with_own_bins(parsed, table), options)
         except MifsError as error:
             raise type(error)(f"{name}: {error}") from error
     merged = best_of(scored)
@@ -135,6 +126,15 @@ def score_tables(
     )
     merged.options = parsed.effective(SCORING)
     return merged
+
+
+def _with_own_bins(options: Options, source: Any) -> Options:
+    """A name in `column_bins` need only stand in one of several tables."""
+    if not options.column_bins:
+        return options
+    known = set(source.schema.names)
+    own = {key: spec for key, spec in options.column_bins.items() if key in known or not isinstance(key, str)}
+    return options.changed(column_bins=own)
 
 
 def select(X: Any, y: Any = None, *, k: int = 10, **options: Any) -> Selection:
@@ -147,19 +147,13 @@ def select(X: Any, y: Any = None, *, k: int = 10, **options: Any) -> Selection:
     """
     parsed, k = Options.parse(options, SELECTING, "select"), whole_number("k", k, 0)
     check_method(parsed, _missing_mode(X, parsed))
-    return _ask(
-        X,
-        y,
-        parsed,
-        options,
-        Job(1.5 + (parsed.method != "mim") * k / 2),
-        partial(_selection, k=k, options=parsed),
-    )
+    job = Job(1.5 + (parsed.method != "mim") * k / 2)
+    return _ask(X, y, parsed, options, job, partial(_selection, k=k, options=parsed))
 
 
 def _selection(data: Engine, k: int, options: Options) -> Selection:
     names = data.fit.schema.names
-    include, exclude = named_features(names, k, options)
+    include, exclude = named_features(data.fit.schema, k, options)
     found = data.score(options)
     eligible = eligible_features(found, include, exclude, names)
     pool = data.pool(found, eligible, options)

@@ -57,6 +57,7 @@ class Options:
         BINNING, "level", "what missing values do", choices=("level", "pairwise", "complete")
     )
 
+    drop: Sequence[str] = _option(INPUT, (), "a column of a table that is no feature, such as an ID")
     text: str | None = _option(INPUT, None, "the column of documents, whose words are the features")
     min_df: int = _option(
         INPUT, 1, "with text: the fewest documents that a word must be in", within=(1, 2**31)
@@ -86,12 +87,21 @@ class Options:
             if name not in known:
                 elsewhere = name in option_names(range(GREEDY + 1))
                 mend = "leave it out" if elsewhere else suggestion(name, known)
+                mend = "pass the target as y, the second argument" if name == "target" else mend
                 raise OptionError(f"{call} has no option {name!r}; {mend}")
         csv = CsvOptions(**{name: value for name, value in given.items() if name in _CSV_NAMES})
         options = cls(csv=csv, **{name: value for name, value in given.items() if name not in _CSV_NAMES})
         options._check_each(given)
         options._check_together()
         return options
+
+    def csv_names(self) -> list[str]:
+        """The options for CSV files that are set."""
+        return [name for name in _CSV_NAMES if getattr(self.csv, name) not in (None, ())]
+
+    def for_a_shard(self) -> "Options":
+        """Without what applies only to all shards together."""
+        return replace(self, min_df=1, names=None, labels=None)
 
     def changed(self, **values: Any) -> "Options":
         return replace(self, **values)
@@ -125,7 +135,7 @@ class Options:
         self._set("beta", real_number("beta", self.beta))
         if not 0 <= self.beta < math.inf:
             raise OptionError(f"beta must be 0 or more, and finite, not {self.beta}")
-        for name in ("include", "exclude", "date_parts"):
+        for name in ("include", "exclude", "drop", "date_parts"):
             self._set(name, listed(name, getattr(self, name)))
         if unknown := [part for part in self.date_parts if part not in DATE_PARTS]:
             raise OptionError(f"date_parts has no {unknown[0]!r}; {suggestion(str(unknown[0]), DATE_PARTS)}")
@@ -161,7 +171,7 @@ class Options:
         """The options of these groups that decide a result, as plain values."""
         names = option_names(set(groups) - {RUNNING})
         values = {name: getattr(self.csv if name in _CSV_NAMES else self, name) for name in names}
-        unsaid = {"names", "labels", *(name for name in _CSV_NAMES if values.get(name) in (None, ()))}
+        unsaid = {"names", "labels", *set(_CSV_NAMES).difference(self.csv_names())}
         return {name: _plain(value) for name, value in values.items() if name not in unsaid}
 
 

@@ -90,9 +90,10 @@ def permutation_test(
     )
 
     def batches(first: int, last: int) -> Iterator[Array]:
-        starts = range(first, last, shared)
-        for start in track(starts, len(starts), "shuffling", options.progress):
-            yield nulls(start, min(shared, last - start))[:, columns]
+        numbers = range(first, last)
+        for number in track(numbers, len(numbers), "shuffling", options.progress) if first else numbers:
+            if (number - first) % shared == 0:
+                yield nulls(number, min(shared, last - number))[:, columns]
 
     results: Findings = {
         name: np.full(len(found["rows"]), np.nan) for name in ("p_value", "p_family", "q_value")

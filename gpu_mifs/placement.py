@@ -9,7 +9,7 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import BackendError, InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
-from gpu_mifs.inputs.source import Source, is_path, load_source
+from gpu_mifs.inputs.source import Source, is_path, load_source, require_csv_for_its_options
 from gpu_mifs.limits import LEAST_MEMORY
 from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
@@ -51,6 +51,7 @@ def rebound(packed: Packed, options: Options) -> Packed:
 
 def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int], Engine], int]:
     """A function from a budget to the packed data, and the budget to start with."""
+    require_csv_for_its_options(X, options)
     if options.client is not None:
         from gpu_mifs.split.planning import on_cluster
 

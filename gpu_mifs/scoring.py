@@ -8,6 +8,7 @@ from gpu_mifs import measures
 from gpu_mifs.arrays import Array, ragged_sums, to_host
 from gpu_mifs.binning.fitted import Rule
 from gpu_mifs.chance import expected_information
+from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
@@ -28,28 +29,34 @@ def score_features(packed: Packed, options: Options, chance_in_tables: bool = Fa
     for block, _, counts in packed.count(packed.classes):
         sums, slot_rows = Sums(block, packed.classes, counts), to_host(counts.slot_rows())
         found = _findings(sums, slot_rows, options, with_chance)
-        if by_presence.any():
-            # A presence feature's first slot is "not zero". Other features may have no slot at all.
-            first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.total)
-            found["present"] = np.append(slot_rows, -1)[first]
-            found["top_class"] = np.append(to_host(counts.top_classes()), 0)[first]
-        parts.append((block.features, found))
+        parts.append((block.features, found | _presence(block, counts, slot_rows, by_presence)))
     return gathered(parts, packed.shape[1])
 
 
 def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
     """Each class against the rest, from one count."""
     classes, xp = packed.classes, packed.backend.xp
+    by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     parts: dict[int, list[tuple[Array, Findings]]] = {
         code: [] for code in np.flatnonzero(to_host(classes.totals)).tolist()
     }
     for block, _, counts in packed.count(classes):
         slot_rows = counts.slot_rows()
+        presence = _presence(block, counts, to_host(slot_rows), by_presence)
         for code, own in parts.items():
             two_classes = Contexts.of(xp, classes.cells == code, 2)
             sums = Sums(block, two_classes, counts.against_rest(code, slot_rows))
-            own.append((block.features, _findings(sums, to_host(slot_rows), options, False)))
+            own.append((block.features, _findings(sums, to_host(slot_rows), options, False) | presence))
     return {code: gathered(own, packed.shape[1]) for code, own in parts.items()}
+
+
+def _presence(block: Block, counts: Counts, slot_rows: Array, by_presence: Array) -> Findings:
+    if not by_presence.any():
+        return {}
+    # A presence feature's first slot is "not zero". Other features may have no slot at all.
+    first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.total)
+    top_classes = to_host(counts.top_classes())
+    return {"present": np.append(slot_rows, -1)[first], "top_class": np.append(top_classes, 0)[first]}
 
 
 def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool) -> Findings:

@@ -93,11 +93,12 @@ def test_csv_output_never_holds_a_formula(run):
     assert (list(applied), applied["a=b"], applied["n"]) == (safe, ["'=cell", "plain"], ["-1", "0"])
 
 
-def test_apply_keeps_the_columns_or_their_codes(run):
+def test_apply_keeps_the_columns_or_their_codes(run, capsys):
     run(f"{SCORE} -k 2 -o kept.json")
     Path("new.csv").write_text("plan;age\nfree;25\ntrial;99\n")
     assert columns(run("apply kept.json new.csv")) == {"plan": ["free", "trial"], "age": ["25", "99"]}
-    run("apply kept.json new.csv --codes -o codes.json")
+    assert main(["apply", "kept.json", "new.csv", "--codes", "-o", "codes.json"]) == 0
+    assert "'plan' has a level that the fit never met in 1 of 2 rows" in capsys.readouterr().err
     assert json.loads(Path("codes.json").read_text()) == [{"plan": 0, "age": 1}, {"plan": -1, "age": 2}]
 
 
@@ -177,3 +178,74 @@ def test_the_demo_ranks_tens_of_thousands_of_words(run, monkeypatch):
     assert int(re.search(r"([\d,]+) words,", out)[1].replace(",", "")) > 20_000
     assert re.search(r"^feature +score +present +top_class$", out, re.MULTILINE)
     assert set(re.findall(r"^(\w+) +[\d.]+ ms$", out, re.MULTILINE)) >= {"numpy", "numba"}
+
+
+def test_apply_reads_missing_words_as_the_fit_did(run):
+    Path("r.csv").write_text("plan,y\n" + "gold,0\nNA,1\nfree,2\n" * 3)
+    run("score r.csv --target y -o r.json")
+    assert columns(run("apply r.json r.csv --codes"))["plan"][:3] == ["1", "2", "0"]
+    # One column: a missing value must not become a blank line, which readers skip.
+    assert run("apply r.json r.csv").splitlines()[1:4] == ['"gold"', '""', '"free"']
+    run("score r.csv --target y --categories plan -o r.json")
+    assert columns(run("apply r.json r.csv --codes"))["plan"][:3] == ["2", "0", "1"]
+
+
+def test_categories_survive_being_saved_as_csv(run, capsys):
+    pyarrow.parquet.write_table(
+        pa.table({"a": ["+44", "-1 to 0"], "b": ["1", "3+"], "y": [0, 1]}), "t.parquet"
+    )
+    run("score t.parquet --target y -o t.json")
+    run("apply t.json t.parquet -o guarded.csv")
+    assert columns(run("apply t.json guarded.csv --codes")) == {"a": ["0", "1"], "b": ["0", "1"]}
+    Path("new.csv").write_text("a,b\n+44,1.0\n+45,1.0\n")
+    assert main(["apply", "t.json", "new.csv", "--codes"]) == 0
+    out, err = capsys.readouterr()
+    assert columns(out) == {"a": ["0", "-1"], "b": ["0", "0"]}
+    assert err == "gpu-mifs: note: 'a' has a level that the fit never met in 1 of 2 rows\n"
+
+
+def test_drop_and_keep(run):
+    assert columns(run(f"{SCORE} --drop plan --drop noise"))["feature"] == ["age"]
+    run(f"{SCORE} -k 1 -o one.json")
+    assert columns(run("apply one.json churn.csv --keep churned")) == {
+        "plan": ["gold", "gold", "free", "free"],
+        "churned": ["no", "no", "yes", "yes"],
+    }
+
+
+def test_a_file_without_a_header_is_not_taken_to_have_one(run, capsys):
+    Path("bare.csv").write_text("1.5,7\n2.5,7\n1.5,8\n2.5,8\n")
+    Path("y.txt").write_text("0\n0\n1\n1\n")
+    assert main(["score", "bare.csv", "--labels", "y.txt"]) == 2
+    assert "--header-row 0" in capsys.readouterr().err
+    run("score bare.csv --labels y.txt --header-row 0 -k 1 -o bare.json")
+    assert columns(run("apply bare.json bare.csv")) == {"1": ["7", "7", "8", "8"]}
+
+
+def test_rows_without_a_target_are_noted(capsys):
+    Path("regions.csv").write_text("x,y\n1,EU\n2,NA\n3,NA\n4,APAC\n")
+    assert main(["score", "regions.csv", "--target", "y"]) == 0
+    assert "2 rows were left out for no target" in capsys.readouterr().err
+
+
+def test_each_class_shows_where_a_word_leans(run):
+    Path("notes.csv").write_text("body,y\nlove it,pos\nlove,pos\nit,neg\nmeh,neg\n")
+    found = columns(run("score notes.csv --text body --target y --per-class -k 1"))
+    assert (found["class"], found["feature"], found["top_class"]) == (
+        ["neg", "pos"],
+        ["love"] * 2,
+        ["pos"] * 2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("score churn.csv --traget churned", "did you mean '--target'?"),
+        (f"{SCORE} --drop nose", "did you mean 'noise'?"),
+        ("apply churn.csv picked.json", "the selection comes first"),
+    ],
+)
+def test_slips_get_their_mend(command, message, capsys):
+    assert main(command.split()) == 2
+    assert message in capsys.readouterr().err

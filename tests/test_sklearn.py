@@ -34,6 +34,7 @@ from gpu_mifs.sklearn import MISelector, mutual_info_classif
 # A Pipeline hands over values, not files, and its earlier steps split documents and name the features.
 NOT_FOR_PIPELINES = {
     "client",
+    "drop",
     "labels",
     "text",
     "min_df",

@@ -17,7 +17,7 @@ SMALL = "100kB"
 TABLE_OPTIONS = [
     {},
     {"missing": "complete", "measure": "corrected_mi"},
-    {"missing": "pairwise", "alpha": 2, "bins": "width:5"},
+    {"missing": "pairwise", "alpha": 2, "bins": "width:5", "drop": ["x0", "when"]},
     {"column_bins": {"x3": "presence", 9: "quantile:2", "when_day": "categorical"}, "permutations": 20},
 ]
 WORD_OPTIONS = [
@@ -51,7 +51,7 @@ def split(caplog):
 
 
 @pytest.mark.parametrize("options", TABLE_OPTIONS, ids=str)
-@pytest.mark.parametrize("limit", [SMALL, "300kB"])
+@pytest.mark.parametrize("limit", [SMALL, "250kB"])
 def test_parquet_in_blocks(backend, table_folder, split, options, limit):
     wanted = gm.score(split_data.mixed_table(), "y", backend="numpy", **options)
     assert_same(gm.score(table_folder, "y", memory_limit=limit, backend=backend, **options), wanted)

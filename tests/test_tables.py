@@ -216,3 +216,24 @@ def test_tables_with_different_options_and_kinds_of_feature():
     assert best["score"] == pytest.approx(1, abs=1e-12)
     assert len(scores.collisions) == 0
     np.testing.assert_array_equal(scores.values[:-1], gm.score(tables["dated"], "y", alpha=2).values)
+
+
+def test_a_target_in_another_index_order_is_refused():
+    frame = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 0, 1, 1]})
+    shuffled = frame.y.iloc[[0, 2, 1, 3]]
+    with pytest.raises(gm.InputError, match="same index in different orders"):
+        gm.score(frame[["x"]], shuffled)
+    assert gm.score(frame[["x"]], shuffled.loc[frame.index]).values.tolist() == [1]
+    assert gm.score(frame[["x"]], frame.y.set_axis([7, 8, 9, 10])).values.tolist() == [1]
+
+
+def test_options_for_csv_files_are_not_silently_ignored():
+    with pytest.raises(gm.OptionError, match="categories is for reading CSV files"):
+        gm.score({"x": [0, 1], "y": [0, 1]}, "y", categories=["x"])
+
+
+def test_a_date_column_is_excluded_whole_and_may_come_back_as_text():
+    frame = pd.DataFrame({"when": pd.to_datetime(["2020-01-01", "2021-02-02"]), "x": [0, 1], "y": [0, 1]})
+    assert gm.select(frame, "y", exclude="when").names == ["x"]
+    kept = gm.score(frame, "y", drop="x").keep(k=1)
+    assert kept.transform(pd.DataFrame({"when": ["2024-05-06"]})).to_dict("list") == {"when_year": [2024]}

@@ -17,7 +17,7 @@ NAMES = ("cuda", "numba", "numpy")
 
 # Rough seconds, measured on two cores; only their order of magnitude matters.
 NUMPY_PER_VALUE = 8e-9
-NUMBA_LOAD, NUMBA_COMPILE = 0.5, 4.0
+NUMBA_LOAD, NUMBA_COMPILE = 0.5, 5.0
 NUMBA_PER_VALUE = 5e-10  # on one thread
 CUDA_START = 2.0  # not measured: a context, and a few kernels through NVRTC
 
@@ -79,5 +79,10 @@ def choose(
 def _numba_start() -> float:
     if "gpu_mifs.backends.cpu.backend" in sys.modules:
         return 0.0
-    compiled = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "cpu")
-    return NUMBA_LOAD if any(compiled.rglob("reducing.*.nbi")) else NUMBA_COMPILE
+    named = os.environ.get("NUMBA_CACHE_DIR")
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba")
+    folders = [Path(named)] if named else [Path(__file__).parent / "cpu", user_cache]
+    with contextlib.suppress(OSError):
+        if any(any(folder.glob("*/reducing.*.nbi")) for folder in folders):
+            return NUMBA_LOAD
+    return NUMBA_COMPILE

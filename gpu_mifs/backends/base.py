@@ -142,7 +142,9 @@ class Backend(ABC):
         if len(values) and not 0 <= float(values.min()) <= float(values.max()) <= np.iinfo(dtype).max:
             return None
         codes = values.astype(dtype)
-        if bool((codes != values).any()):
+        # CuPy compares float32 subnormals as 0, so those are compared by their bits.
+        bits = np.int32 if values.dtype == np.float32 else values.dtype
+        if bool((codes.astype(values.dtype).view(bits) != values.view(bits)).any()):
             return None
         largest = self.xp.ones(columns, np.int32)
         self.xp.maximum.at(largest, matrix.indices, codes.astype(np.int32))

@@ -1,6 +1,7 @@
 """Applies one feature's fitted bins to new values."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -49,4 +50,15 @@ def _level_codes(bins: FeatureBins, values: Array) -> Array:
 def value_codes(bins: FeatureBins, values: list[Any]) -> Array:
     """The codes of some distinct values under a level map."""
     code_of = dict(zip(bins.values or [], bins.codes or [], strict=True))
-    return np.array([code_of.get(value, UNSEEN) for value in values], np.int32)
+    codes = np.array([code_of.get(value, UNSEEN) for value in values], np.int32)
+    if is_for_text(bins) and len(unseen := np.flatnonzero(codes == UNSEEN)):
+        respelt: dict[Any, int] = {}
+        for value, code in code_of.items():  # a spelling that two levels share stands for neither
+            respelt[_spelling(value)] = UNSEEN if _spelling(value) in respelt else code
+        codes[unseen] = [respelt.get(_spelling(values[place]), UNSEEN) for place in unseen]
+    return codes
+
+
+def _spelling(text: str) -> str:
+    """Without what saving a category as CSV can add: our guard against formulas, or pandas' ".0"."""
+    return re.sub(r"^(-?[0-9]+)\.0$", r"\1", re.sub(r"^'(?=[=+\-@])", "", text))

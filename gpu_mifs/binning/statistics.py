@@ -87,7 +87,12 @@ class Runs:
             order = xp.argsort(values)
             values = values[order[_stable_order(xp, owners[order])]]
         begins = xp.ones(len(values) + 1, bool)
-        begins[1:-1] = values[1:] != values[:-1]
+        keys = values
+        if (
+            xp is not np and values.dtype == np.float32
+        ):  # CuPy compares subnormals as 0, so compare their bits
+            keys = xp.where(values.view(np.int32) == -(2**31), 0, values.view(np.int32))
+        begins[1:-1] = keys[1:] != keys[:-1]
         begins[xp.asarray(offsets)] = True
         edges = xp.flatnonzero(begins)
         distinct, edges = to_host(values[edges[:-1]]), to_host(edges)

@@ -1,5 +1,6 @@
 """The command `gpu-mifs`."""
 
+import errno
 import logging
 import os
 import signal
@@ -9,9 +10,13 @@ from importlib import import_module
 
 from gpu_mifs.cli.arguments import parser
 from gpu_mifs.errors import MifsError
+from gpu_mifs.progress import log
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
-_MODULES = {"score": "commands", "select": "commands", "apply": "commands", "info": "info", "demo": "demo"}
+_MODULES = {
+    "score": "commands",
+    "select": "commands",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,13 +26,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = vars(parser().parse_args(argv))
         command = arguments.pop("command")
         if arguments.pop("verbose", False):
-            logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S")
-            logging.getLogger("gpu_mifs").setLevel(logging.INFO)
+            _log_progress()
         if hasattr(sys.stdout, "reconfigure"):  # a pipe carries UTF-8 whatever the locale
             sys.stdout.reconfigure(
                 errors="backslashreplace", encoding=None if sys.stdout.isatty() else "utf-8"
             )
-        run = getattr(import_module(f"gpu_mifs.cli.{_MODULES[command]}"), command)
+        run = getattr(import_module(f"gpu_mifs.cli.{_MODULES.get(command, command)}"), command)
         if arguments.keys() & {"scheduler", "workers"}:
             from gpu_mifs.cli.cluster import connected
 
@@ -44,10 +48,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(f"out of memory ({error or 'no size given'}); set --memory-limit to work in blocks")
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PIPE_CLOSED
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError) and error.errno != errno.ENOSPC:
+            return _refuse(str(error))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+        return (
+            PIPE_CLOSED
+            if isinstance(error, BrokenPipeError)
+            else _refuse(f"cannot write the output: {error.strerror}")
+        )
     return 0
+
+
+def _log_progress() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
 
 
 def _refuse(message: str) -> int:

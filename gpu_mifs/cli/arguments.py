@@ -1,12 +1,13 @@
 """The command's flags. Most are made from the fields of `Options`."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, NoReturn
 
 from gpu_mifs import __version__
-from gpu_mifs.errors import OptionError
+from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.options import SCORING, SELECTING, Options, option_names
 
@@ -18,6 +19,14 @@ _PYTHON_ONLY = ("client",)
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
         super().__init__(argument_default=argparse.SUPPRESS, allow_abbrev=False, **keywords)
+
+    def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:
+        """Each command refuses what it does not know itself, so that it can suggest one of its own flags."""
+        parsed, unknown = super().parse_known_args(*arguments, **keywords)
+        if unknown and unknown[0].startswith("--"):
+            flags = re.findall(r"--[a-z-]+", self.format_usage())
+            raise OptionError(f"{self.prog} has no flag {unknown[0]}; {suggestion(unknown[0], flags)}")
+        return parsed, unknown
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message}; see {self.prog} --help")
@@ -49,6 +58,9 @@ def parser() -> argparse.ArgumentParser:
     apply = commands.add_parser("apply", help="keep a saved selection's features of new data")
     apply.add_argument("selection", help="the .json file that score or select wrote")
     apply.add_argument("data", help=DATA_HELP)
+    apply.add_argument(
+        "--keep", action="append", metavar="COLUMN", help="also write this column, such as an ID"
+    )
     apply.add_argument("--codes", action="store_true", help="write fitted bins in place of values")
     apply.add_argument(
         "-o",

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -28,9 +29,13 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
             client = stack.enter_context(_client(scheduler))
         else:
             count = whole_number("--workers", workers, 1, MAX_THREADS)
-            client = stack.enter_context(
-                distributed.Client(stack.enter_context(local_cluster(count, arguments.get("threads"))))
-            )
+            # The workers inherit this, so Ctrl-C reaches only the command, which then closes them.
+            handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+            try:
+                cluster = stack.enter_context(local_cluster(count, arguments.get("threads")))
+            finally:
+                signal.signal(signal.SIGINT, handler)
+            client = stack.enter_context(distributed.Client(cluster))
             if arguments.get("backend", "auto") in ("auto", "cuda") and (devices := _visible_gpus()):
                 client.register_plugin(_OwnGpu(devices))
         try:

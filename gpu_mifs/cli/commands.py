@@ -1,10 +1,8 @@
-"""`score`, `select` and `apply`."""
+"""`score` and `select`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
 
 from gpu_mifs import api
 from gpu_mifs.cli import output
@@ -31,6 +29,7 @@ def score(
         tables = {
             label: (scores.keep(**rule) if rule else scores).table for label, scores in by_class.items()
         }
+        _note_rows_left_out(next(iter(by_class.values())))
         output.emit_classes(tables, outputs, every_row=bool(rule))
         return
     if separate:
@@ -50,22 +49,6 @@ def select(
 ) -> None:
     selection = api.select(_checked_paths(data, outputs, plot, options), target, **options)
     _finish(selection, selection, outputs, plot)
-
-
-def apply(
-    selection: str, data: str, codes: bool = False, outputs: Sequence[str] = (), **reading: Any
-) -> None:
-    from gpu_mifs.results.saved import load
-
-    output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *shard_paths(data)])
-    loaded = load(selection)
-    kept = loaded.transform(data, codes=codes, **reading)
-    for path in output.destinations(outputs):
-        if path is not None and output.suffix_of(path) == ".npz":
-            output.write_matrix(kept, path)
-        else:
-            table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, loaded.names)
-            output.emit(f"{len(table):,} rows, {len(loaded):,} features", table, path)
 
 
 def _checked_paths(
@@ -88,6 +71,7 @@ def _checked_paths(
 def _finish(
     result: Scores | Selection, drawn: Scores | Selection, outputs: Sequence[str], plot: str | None
 ) -> None:
+    _note_rows_left_out(result)
     for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".json":
             (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
@@ -95,3 +79,13 @@ def _finish(
             output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
     if plot is not None:
         output.write_plot(drawn, plot)
+
+
+def _note_rows_left_out(result: Scores | Selection) -> None:
+    if result.rows_left_out:
+        reason = (
+            "a missing value"
+            if result.options["missing"] == "complete"
+            else "no target (empty, NA or the like)"
+        )
+        output.notice(f"{result.rows_left_out:,} rows were left out for {reason}")

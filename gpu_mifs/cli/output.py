@@ -28,6 +28,10 @@ def suffix_of(path: str) -> str:
     return Path(path).suffix.lower()
 
 
+def notice(message: str) -> None:
+    print(f"gpu-mifs: note: {message}", file=sys.stderr)
+
+
 def destinations(paths: Sequence[str]) -> Sequence[str | None]:
     """None stands for standard output."""
     return paths or [None]
@@ -103,7 +107,10 @@ def _write_csv(table: pa.Table, file: BinaryIO, delimiter: str = ",") -> None:
     import pyarrow.csv
 
     names = _as_spreadsheet_text(text_to_arrow(table.column_names)).to_pylist()
-    table = pa.Table.from_arrays([_csv_column(column) for column in table.columns], names)
+    columns = [_csv_column(column) for column in table.columns]
+    if len(columns) == 1 and columns[0].null_count:  # readers skip a blank line, but not a line of ""
+        columns = [columns[0].cast(pa.string()).fill_null("")]
+    table = pa.Table.from_arrays(columns, names)
     pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(delimiter=delimiter))
 
 

@@ -124,6 +124,8 @@ def _checked(matrix: Any) -> Any:
         mend = (
             "reshape one feature to (-1, 1)" if len(matrix.shape) == 1 else "give a matrix, a table or a path"
         )
+        if len(matrix.shape) == 1 and matrix.dtype.kind in "OUT":
+            mend = "give documents as {'body': texts} with text='body', or several files as Path objects"
         raise InputError(f"X must be rows by features, not of shape {tuple(matrix.shape)}; {mend}")
     if matrix.dtype.kind not in "biuf":
         raise InputError(f"X holds {matrix.dtype} values; give real numbers")

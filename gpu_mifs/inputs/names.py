@@ -31,6 +31,12 @@ def require_unique(names: Sequence[str]) -> None:
         raise InputError(f"more than one column is named {repeated!r}; rename or drop the others")
 
 
+def require_columns(columns: Sequence[str], wanted: Sequence[Any], role: str) -> None:
+    for name in wanted:
+        if name not in columns:
+            raise InputError(f"there is no {role} column {name!r}; {suggestion(str(name), columns)}")
+
+
 def find_features(keys: Sequence[Any], names: Sequence[str], option: str) -> list[int]:
     """The index of each name or index in `keys`."""
     by_name = (

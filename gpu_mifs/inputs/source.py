@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpu_mifs.arrays import is_sparse, on_device
-from gpu_mifs.errors import InputError, OptionError, suggestion
+from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.names import IndexNames, require_unique
+from gpu_mifs.inputs.names import IndexNames, require_columns, require_unique
 from gpu_mifs.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.options import Options
 
@@ -47,7 +47,8 @@ def is_path(X: Any) -> bool:
 
 def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) -> Source:
     if not is_path(X):
-        dataset = read_container(X, as_table=isinstance(y, str) or options.text is not None)
+        _require_same_order(X, y)
+        dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
         return source_of(dataset, y, options, needs_target=needs_target)
     from gpu_mifs.arrow import arrow_threads
     from gpu_mifs.inputs.files import read_files, shard_paths
@@ -55,8 +56,31 @@ def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) 
     text = [] if options.text is None else [options.text]
     columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) if text else None
     with arrow_threads(options.threads):
-        dataset = read_files(shard_paths(X), options.csv, as_text=text, columns=columns)
+        # A dropped column stays text, so that nothing in it can be refused.
+        as_text = [*text, *map(str, options.drop)]
+        dataset = read_files(shard_paths(X), options.csv, as_text=as_text, columns=columns)
         return source_of(dataset, y, options, needs_target=needs_target)
+
+
+def _require_same_order(X: Any, y: Any) -> None:
+    """pandas users expect rows to be matched by index. Where position differs, neither is safe."""
+    if not library_of(X) == library_of(y) == "pandas" or len(X) != len(y) or X.index.equals(y.index):
+        return
+    if X.index.nlevels == y.index.nlevels and X.index.isin(y.index).all() and y.index.isin(X.index).all():
+        raise InputError(
+            "X and y have the same index in different orders; pass y.loc[X.index] to match them by label, "
+            "or y.to_numpy() to match them by position"
+        )
+
+
+def require_csv_for_its_options(X: Any, options: Options) -> None:
+    given = [name for name in options.csv_names() if name != "encoding" or options.labels is None]
+    if given and not isinstance(X, Source):
+        from gpu_mifs.inputs.files import shard_paths, shared_format
+
+        if not is_path(X) or shared_format(shard_paths(X)) != "CSV":
+            mend = "use column_bins={name: 'categorical'}" if given[0] == "categories" else "leave it out"
+            raise OptionError(f"{given[0]} is for reading CSV files, and X is not one; {mend}")
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
@@ -75,8 +99,7 @@ def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool 
 def column_named(table: Any, name: str, role: str) -> Any:
     if not is_table(table):
         raise InputError(f"{name!r} names the {role} column, but X is a matrix; pass a table, or the values")
-    if name not in table.column_names:
-        raise InputError(f"there is no {role} column {name!r}; {suggestion(name, table.column_names)}")
+    require_columns(table.column_names, [name], role)
     return table.column(name)
 
 
@@ -134,6 +157,9 @@ def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
         documents = column_named(features, options.text, "text")
         matrix, words = count_words(documents, min_df=options.min_df, ngrams=options.ngrams)
         return matrix, Schema("text", words)
+    for name in options.drop:
+        column_named(features, name, "dropped")
+    features = features.drop_columns(list(dict.fromkeys(options.drop))) if options.drop else features
     names = None if options.names is None else given_names(options.names, features.shape[1])
     if not is_table(features):
         if names is None and dataset.names is None:

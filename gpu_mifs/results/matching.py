@@ -37,25 +37,40 @@ def places_by_name(selection: Selection, columns: Sequence[str]) -> list[int]:
     sources = source_names(selection)
     needed, place_of = set(sources), {name: place for place, name in enumerate(columns)}
     require_unique([name for name in columns if name in needed])
-    for source in sources:
-        if source not in place_of:
-            raise InputError(
-                f"X has no column {source!r}, which the selection needs; {suggestion(source, columns)}"
-            )
+    if absent := [source for source in dict.fromkeys(sources) if source not in place_of]:
+        others = (
+            f" (nor {', '.join(map(repr, absent[1:6]))}{', ...' * (len(absent) > 6)})" if absent[1:] else ""
+        )
+        raise InputError(
+            f"X has no column {absent[0]!r}{others}, which the selection needs; "
+            f"{suggestion(absent[0], columns)}"
+        )
     return [place_of[source] for source in sources]
 
 
 def read_needed(selection: Selection, path: Any, csv: CsvOptions) -> Dataset:
     """Reads files; of a table, only the columns that the selection needs."""
-    from gpu_mifs.inputs.files import read_files, shard_paths
+    from gpu_mifs.inputs.delimited.text import MISSING, cleaned
+    from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
 
+    paths = shard_paths(path)
     if selection.input_kind != "table":
-        return read_files(shard_paths(path), csv)
+        return read_files(paths, csv)
     sources = source_names(selection)
     # Categories such as "01" must stay text, even in a file where all of them look like numbers.
-    texts = [source for source, bins in zip(sources, selection.kept.bins, strict=True) if is_for_text(bins)]
-    csv = replace(csv, categories=(*csv.categories, *texts))
-    return read_files(shard_paths(path), csv, columns=list(dict.fromkeys(sources)) or None)
+    texts = {
+        source: bins for source, bins in zip(sources, selection.kept.bins, strict=True) if is_for_text(bins)
+    }
+    as_text = replace(csv, categories=(*csv.categories, *texts))
+    dataset = read_files(paths, as_text, columns=list(dict.fromkeys(sources)) or None)
+    if shared_format(paths) != "CSV":
+        return dataset
+    table, declared = dataset.features, {*csv.categories, *selection.options.get("categories", ())}
+    for name in texts.keys() - declared:
+        # "NA" is missing there, as it was in the fit, unless it is one of the fitted levels.
+        [column] = cleaned([table[name]], sorted(set(MISSING).difference(texts[name].values or ())))
+        table = table.set_column(table.schema.get_field_index(name), name, column)
+    return Dataset(table)
 
 
 def sparse_columns(selection: Selection, dataset: Dataset) -> Any:

@@ -1,5 +1,6 @@
 """Turns the columns that a selection found in new data into its features: date parts and fitted codes."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,11 @@ def column_feature(selection: Selection, name: str, bins: FeatureBins, data: Any
     data = plain_column(data, f"column {source!r}")
     if Column(source, data).missing().all():  # an empty column may come with any type
         return to_arrow(np.full(len(data), bins.missing_code, np.int32), np.full(len(data), codes))
+    if str(data.type) in ("string", "large_string") and (
+        part or (is_for_numbers(bins) and bins.values != [])
+    ):
+        with contextlib.suppress(pa.ArrowInvalid):  # ISO dates and plain numbers that came as text
+            data = data.cast(pa.timestamp("us") if part else pa.float64())
     if is_date(data.type) != (part is not None):
         raise _changed_type(source, "dates" if part else _kind_of(bins), data.type)
     column = Column(source, data, part)
@@ -41,7 +47,7 @@ def _column_codes(column: Column, bins: FeatureBins) -> Array:
 
 
 def _kind_of(bins: FeatureBins) -> str:
-    return "numbers" if is_for_numbers(bins) else "categories"
+    return "numbers" if is_for_numbers(bins) else "categories" if is_for_text(bins) else "true and false"
 
 
 def _changed_type(source: str, before: str, now: pa.DataType) -> InputError:

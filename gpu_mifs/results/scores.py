@@ -112,8 +112,9 @@ class Scores:
         """One line that says what was scored."""
         from gpu_mifs.results.display import measure_name
 
+        classes = f"{len(self._fit.labels):,} classes"
         left_out = f", {self.rows_left_out:,} rows left out" if self.rows_left_out else ""
-        return f"{len(self):,} features by {measure_name(self.options)} ({self.backend}{left_out})"
+        return f"{len(self):,} features by {measure_name(self.options)} ({classes}, {self.backend}{left_out})"
 
     def __repr__(self) -> str:
         from gpu_mifs.results.display import as_text

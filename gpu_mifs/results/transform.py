@@ -23,6 +23,8 @@ _LASTING_CSV_OPTIONS = ("date_order", "na_values")
 
 def transform(selection: Selection, X: Any, codes: bool, reading: dict[str, Any]) -> Any:
     lasting = {name: selection.options[name] for name in _LASTING_CSV_OPTIONS if name in selection.options}
+    if selection.options.get("header_row") == 0:  # then the features are known by their positions
+        lasting["header_row"] = 0
     options = Options.parse(lasting | reading, [INPUT], "transform")
     if selection.input_kind == "text":
         return _words(selection, X, options.text or selection.options["text"], options.csv)

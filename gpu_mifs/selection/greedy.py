@@ -9,6 +9,7 @@ import numpy as np
 from gpu_mifs.arrays import Array
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
+from gpu_mifs.inputs.source import Schema
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.progress import track
@@ -54,11 +55,19 @@ class LocalPool:
         self.candidates.add_pick(self.packed.codes(feature))
 
 
-def named_features(names: Sequence[str], k: int, options: Options) -> tuple[list[int], list[int]]:
-    """The indices of `include` and `exclude`."""
+def named_features(schema: Schema, k: int, options: Options) -> tuple[list[int], list[int]]:
+    """The indices of `include` and `exclude`. Excluding a date column excludes its parts."""
+    names, parts_of = schema.names, dict[str | int, list[str | int]]()
+    for name, (column, _) in schema.dates.items():
+        parts_of.setdefault(column, []).append(name)
+    excluded = [
+        name
+        for key in options.exclude
+        for name in (parts_of.get(key, [key]) if isinstance(key, str) else [key])
+    ]
     include, exclude = (
         find_features(options.include, names, "include"),
-        find_features(options.exclude, names, "exclude"),
+        find_features(excluded, names, "exclude"),
     )
     if len(set(include)) < len(include):
         raise OptionError("include names a feature twice; give each once")

@@ -27,7 +27,7 @@ def collection_parts(X: Any, y: Any, options: Options, client: Any) -> Wide | Ta
     if is_frame:
         label_of = {str(label): label for label in X.columns}
         require_unique([str(label) for label in X.columns])
-        labels = [label_of[name] for name in features_beside(list(label_of), y)]
+        labels = [label_of[name] for name in features_beside(list(label_of), y, options)]
         first = X[[label_of[y], labels[0]] if isinstance(y, str) else labels[:1]]
         target = client.submit(_pair, client.compute(first), _computed(y, client), pure=False)
         return Wide(
@@ -56,7 +56,7 @@ def _pair(data: Any, y: Any) -> tuple[Any, Any]:
 def _row_shards(X: Any, y: Any, options: Options, client: Any) -> Tall:
     column, own = (
         y if isinstance(y, str) else None,
-        options.changed(min_df=1, names=None, labels=None, client=None),
+        options.for_a_shard(),
     )
     pieces = X.to_delayed() if options.text is not None else X.rechunk({1: -1}).to_delayed().ravel().tolist()
     sources = [

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_mifs.arrays import Array, to_host
 from gpu_mifs.counting.contexts import Codes
-from gpu_mifs.inputs.containers import read_container
+from gpu_mifs.inputs.containers import is_table, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.source import Schema, Source, source_of
 from gpu_mifs.options import Options
@@ -30,7 +30,13 @@ def _source(data: Any, y: Any, options: Options, needs_target: bool = False) -> 
     if isinstance(data, Source):
         return data
     dataset = data if isinstance(data, Dataset) else read_container(data, as_table=True)
-    return source_of(dataset, y, options, needs_target=needs_target)
+    # A block of a table has no dropped columns any more.
+    return source_of(
+        dataset,
+        y,
+        options.changed(drop=()) if is_table(dataset.features) else options,
+        needs_target=needs_target,
+    )
 
 
 def read_target(recipe: Recipe, work: Work, needed: bool) -> Target:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
+from gpu_mifs.inputs.names import require_columns
 from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading
 from gpu_mifs.inputs.source import Source, load_source
 from gpu_mifs.memory import free_host_bytes
@@ -42,7 +43,7 @@ def file_parts(paths: Sequence[Path], y: Any, options: Options) -> Wide | Tall:
         return _npy_columns(paths, y)
     if kind in ("CSV", "Arrow", "Parquet") and options.text is None:
         return _table_columns(paths, kind, y, options)
-    own = options.changed(min_df=1, names=None, labels=None)
+    own = options.for_a_shard()
     column = y if isinstance(y, str) else None
     filled = [path for path in paths if _size(path)] or paths
     shards = [
@@ -82,7 +83,7 @@ def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wi
         widths = dict.fromkeys(column_names(paths[0], options.csv), 16.0)
     else:
         widths = dict.fromkeys(read_files(paths[:1], options.csv).features.column_names, 8.0)
-    names = features_beside(list(widths), y)
+    names = features_beside(list(widths), y, options)
     read = partial(_read_columns, paths, options)
     target = partial(_with_y, partial(read, [y, names[0]] if isinstance(y, str) else names[:1]), y)
     return Wide(
@@ -90,10 +91,12 @@ def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wi
     )
 
 
-def features_beside(columns: list[str], y: Any) -> list[str]:
-    if isinstance(y, str) and y not in columns:
-        raise InputError(f"there is no target column {y!r}; {suggestion(y, columns)}")
-    names = [name for name in columns if not (isinstance(y, str) and name == y)]
+def features_beside(columns: list[str], y: Any, options: Options) -> list[str]:
+    target = [y] if isinstance(y, str) else []
+    require_columns(columns, target, "target")
+    require_columns(columns, options.drop, "dropped")
+    others = {*target, *options.drop}
+    names = [name for name in columns if name not in others]
     if not names:
         raise InputError("X has 0 features beside the target; give at least one")
     return names

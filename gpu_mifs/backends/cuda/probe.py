@@ -31,7 +31,9 @@ def working_backend() -> CudaBackend:
 
 def _probed(process: int) -> CudaBackend:
     if "CUPY_CACHE_DIR" not in os.environ and not os.access(Path("~").expanduser(), os.W_OK):
-        os.environ.setdefault("CUPY_CACHE_IN_MEMORY", "1")  # clusters often mount the home folder read-only
+        # Clusters often mount the home folder read-only. CuPy wants a folder that exists even if it writes
+        # nothing.
+        os.environ.update(CUPY_CACHE_IN_MEMORY="1", CUPY_CACHE_DIR=str(Path(__file__).parent))
     import cupy
 
     key = process, cupy.cuda.Device().id

@@ -79,12 +79,23 @@ def open_shard(path: Path, options: CsvOptions) -> Shard:
         index = 0 if options.header_row else _header_index(path, data, rows)
         body_start, body = rows[index].end, rows[index + 1 :]
         header = _fitted_header(rows[index], body)
+        if not options.header_row and _looks_like_values(header):
+            raise InputError(
+                f"{path}: its first row holds only numbers; pass --header-row 0 if they are values, "
+                f"or --header-row {source.line_at(data, rows[index].start)} if they name the columns"
+            )
     names = _names(path, header)
     sample = [row.cells for row in body]
     unnamed = [i for i, cell in enumerate(header) if not cell]
     spare = {names[i] for i in unnamed if not any(any(cells[i : i + 1]) for cells in sample)}
     row_bytes = (rows[-1].end - rows[0].start) // len(rows)
     return Shard(path, data, delimiter, quote, body_start, names, spare, sample, row_bytes)
+
+
+def _looks_like_values(header: list[bytes]) -> bool:
+    """All numbers, and not 0, 1, 2, ... as pandas names a matrix's columns, or 1, 2, 3, ..."""
+    counted = [[b"%d" % number for number in range(first, first + len(header))] for first in (0, 1)]
+    return all(map(_NUMBER.fullmatch, header)) and header not in counted
 
 
 def quoted_cell(quote: str) -> str:
