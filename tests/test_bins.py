@@ -221,3 +221,17 @@ def test_rows_beside_a_spike_are_cut_afresh_from_100_on(backend, other_rows):
     x = np.r_[np.zeros(2000), 1 + np.arange(other_rows)]
     scores = gm.score(x[:, None], np.arange(len(x)) % 2, backend=backend)
     assert scores.table["levels"].to_pylist() == [{99: 2, 100: 3, 149: 3, 150: 4}[other_rows]]
+
+
+def test_a_signalling_nan_is_missing_too(backend):
+    x = np.arange(100.0)
+    x.view(np.uint64)[-2] = 0x7FF00000000007A2  # R's NA
+    scores = gm.score(x[:, None], np.arange(100) >= 50, bins="width:2", backend=backend)
+    assert scores.table["cuts"].to_pylist() == [[49.5]]
+
+
+def test_whole_floats_get_the_same_cuts_dense_and_sparse(backend):
+    X = np.array([0] * 8 + [10] * 30 + [*range(1, 10), 11, 12, 13], float)[:, None]
+    for container in np.asarray, sparse.csr_array, sparse.csc_array:
+        scores = gm.score(container(X), np.arange(50) % 2, backend=backend)
+        assert scores.table["cuts"].to_pylist() == [[0, 2, 7, np.nextafter(10, 0), 10]]

@@ -1,7 +1,9 @@
 """Data larger than the budget goes through in blocks, and gives the answer that it would whole."""
 
+import gc
 import logging
 import tempfile
+import weakref
 
 import numpy as np
 import pytest
@@ -142,3 +144,53 @@ def test_no_room_to_set_blocks_aside(table_folder, monkeypatch, tmp_path):
 def test_a_bad_memory_limit(limit):
     with pytest.raises(gm.OptionError, match="memory_limit must be a size"):
         gm.score([[0], [1]], [0, 1], memory_limit=limit)
+
+
+def test_columns_that_parquet_keeps_outside_its_data(tmp_path, split):
+    frame = split_data.mixed_table().to_pandas().dropna(subset="y").reset_index(drop=True)
+    frame.rename_axis("id").to_parquet(indexed := tmp_path / "indexed.parquet")
+    frame.to_parquet(partitioned := tmp_path / "partitioned", partition_cols=["kind", "y"])
+    for path, feature in (indexed, "id"), (partitioned, "kind"):
+        got = gm.score(path, "y", memory_limit=2**16)
+        assert feature in got.names
+        assert_same(got, gm.score(path, "y"))
+
+
+def test_documents_in_folders_named_by_their_class(tmp_path, split):
+    split_data.documents().to_pandas().to_parquet(tmp_path, partition_cols=["y"])
+    assert_same(
+        gm.score(tmp_path, "y", text="body", memory_limit=SMALL), gm.score(tmp_path, "y", text="body")
+    )
+
+
+@pytest.mark.parametrize("odd", ["", "# nothing\n", "1\n0\n", "t,y\n", "t,y\n!,a\n", "t,y\nred,\n"])
+def test_a_shard_with_no_rows_features_or_labels(tmp_path, split, odd):
+    is_text = odd.startswith("t,y")
+    usual = "t,y\n" + "red fox,a\nred,b\n" * 5000 if is_text else "1 3:1 5:2\n0 3:1\n" * 5000
+    for number, content in enumerate([odd, usual, odd]):
+        (tmp_path / f"{number}.{'csv' if is_text else 'svm'}").write_text(content)
+    options = {"y": "y", "text": "t"} if is_text else {}
+    assert_same(gm.score(tmp_path, memory_limit=SMALL, **options), gm.score(tmp_path, **options))
+
+
+def test_dense_shards_of_half_floats(tmp_path, split):
+    X, y = split_data.words()
+    for number, rows in enumerate(split_data.shard_rows()):
+        np.savez(tmp_path / f"{number}.npz", X=X[rows, :-1].toarray().astype(np.float16), y=y[rows])
+    assert_same(gm.score(tmp_path, memory_limit=SMALL), gm.score(tmp_path))
+
+
+@pytest.mark.parametrize("limit", [None, 2**16])
+@pytest.mark.parametrize("dense", [True, False])
+def test_packed_data_lets_go_of_its_input(dense, limit):
+    X, y = split_data.words()
+    X = X.toarray() if dense else X
+    wanted, packed, alive = (
+        gm.score(X, y),
+        gm.pack(X, y, memory_limit=limit),
+        [weakref.ref(X), weakref.ref(y)],
+    )
+    del X, y
+    gc.collect()
+    assert [reference() for reference in alive] == [None, None]
+    assert_same(gm.score(packed), wanted)

@@ -28,7 +28,10 @@ class NumpyBackend(Backend):
             part = Extent(*np.zeros((2, len(lengths)), np.int64), *np.zeros((2, len(lengths)), values.dtype))
             if len(filled := np.flatnonzero(lengths)):
                 starts = (np.cumsum(lengths) - lengths)[filled]
-                part.known[filled] = np.add.reduceat(values == values, starts, dtype=np.int32)
+                known = values == values
+                if not known.all():  # fmin does not skip a signalling NaN, such as R's NA
+                    values = np.where(known, values, np.nan)
+                part.known[filled] = np.add.reduceat(known, starts, dtype=np.int32)
                 part.negative[filled] = np.add.reduceat(values < 0, starts, dtype=np.int32)
                 part.lowest[filled] = np.fmin.reduceat(values, starts)
                 part.highest[filled] = np.fmax.reduceat(values, starts)

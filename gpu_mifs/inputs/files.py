@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gpu_mifs.errors import InputError, suggestion
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, open_text, reading
+from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, open_text, reading, root_of
 
 if TYPE_CHECKING:
     from gpu_mifs.inputs.delimited.options import CsvOptions
@@ -87,10 +87,12 @@ def read_files(
     *,
     as_text: Sequence[str] = (),
     columns: Sequence[str] | None = None,
+    root: Path | None = None,
 ) -> Dataset:
     """Shards of one format, joined by rows: an Arrow table, or a matrix with its target if it has one.
 
     `columns` are the only columns to read from a table, and `as_text` those of a CSV file that stay text.
+    Folder names below `root`, which is the paths' common folder by default, may hold columns.
     """
     match shared_format(paths):
         case "CSV":
@@ -100,7 +102,7 @@ def read_files(
         case "Parquet" | "Arrow" as name:
             from gpu_mifs.inputs.table_files import read_tables
 
-            return Dataset(read_tables(paths, name, columns))
+            return Dataset(read_tables(paths, name, columns, root or root_of(paths)))
         case "svmlight":
             from gpu_mifs.inputs.svmlight import read_svmlight
 

@@ -2,13 +2,18 @@
 
 import io
 import lzma
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from gpu_mifs.errors import InputError, MifsError
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+
+
+def root_of(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths]))
 
 
 def open_text(path: Path) -> io.TextIOWrapper:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
 
 from gpu_mifs.arrays import is_sparse, on_device
 from gpu_mifs.errors import InputError, OptionError
@@ -51,15 +52,21 @@ def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) 
         dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
         return source_of(dataset, y, options, needs_target=needs_target)
     from gpu_mifs.arrow import arrow_threads
-    from gpu_mifs.inputs.files import read_files, shard_paths
+    from gpu_mifs.inputs.files import shard_paths
+
+    with arrow_threads(options.threads):
+        return source_of(read_dataset(shard_paths(X), y, options), y, options, needs_target=needs_target)
+
+
+def read_dataset(paths: Sequence[Path], y: Any, options: Options, root: Path | None = None) -> Dataset:
+    from gpu_mifs.inputs.files import read_files
 
     text = [] if options.text is None else [options.text]
     columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) if text else None
-    with arrow_threads(options.threads):
-        # A dropped column stays text, so that nothing in it can be refused.
-        as_text = [*text, *map(str, options.drop)]
-        dataset = read_files(shard_paths(X), options.csv, as_text=as_text, columns=columns)
-        return source_of(dataset, y, options, needs_target=needs_target)
+    # A dropped column stays text, so that nothing in it can be refused.
+    return read_files(
+        paths, options.csv, as_text=[*text, *map(str, options.drop)], columns=columns, root=root
+    )
 
 
 def _require_same_order(X: Any, y: Any) -> None:
@@ -84,11 +91,11 @@ def require_csv_for_its_options(X: Any, options: Options) -> None:
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
-    rows = len(dataset.features) if is_table(dataset.features) else dataset.features.shape[0]
+    rows = dataset.features.shape[0]
     if not 0 < rows <= MAX_ROWS:
         raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
     dataset = with_target(dataset, y, rows, options, needs_target)
-    features, schema = _features(dataset, options)
+    features, schema = features_of(dataset, options)
     if not 0 < len(schema.names) <= MAX_FEATURES:
         raise InputError(
             f"X has {len(schema.names):,} features beside the target; give from 1 to {MAX_FEATURES:,}"
@@ -149,7 +156,7 @@ def _as_target(y: Any) -> Any:
     return array if array.dtype.kind in "biuf" and not hasattr(array, "mask") else as_column(array, "y")
 
 
-def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
+def features_of(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
     features = dataset.features
     if options.text is not None:
         from gpu_mifs.inputs.text import count_words
@@ -165,7 +172,9 @@ def _features(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
         if names is None and dataset.names is None:
             return features, Schema("matrix", IndexNames(features.shape[1]))
         by_id = names is None and not isinstance(dataset.names, list)
-        return features, Schema("ids" if by_id else "table", dataset.names or [] if names is None else names)
+        return features, Schema(
+            "ids" if by_id else "table", cast(Sequence[str], dataset.names) if names is None else names
+        )
     from gpu_mifs.inputs.columns import table_features
 
     columns = table_features(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gpu_mifs.arrow import to_numpy
-from gpu_mifs.errors import InputError
+from gpu_mifs.errors import EmptyError, InputError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.opening import open_text, reading
@@ -65,7 +65,7 @@ def read_svmlight(paths: Sequence[Path]) -> Dataset:
                     store.frombytes(np.asarray(part).tobytes())
     labels, lengths, ids, values = (np.frombuffer(store, store.typecode) for store in stores)
     if not len(labels):
-        raise InputError(f"{paths[0]} holds no rows; {_FORM}")
+        raise EmptyError(f"{paths[0]} holds no rows; {_FORM}")
     distinct = _renumber(ids)
     starts = np.concatenate([[0], lengths.cumsum()]).astype(np.int32 if len(ids) < 2**31 else np.int64)
     matrix = sparse.csr_array((values, ids.view(np.int32), starts), shape=(len(labels), len(distinct)))

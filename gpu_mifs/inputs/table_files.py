@@ -11,16 +11,18 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from gpu_mifs.errors import InputError, suggestion
-from gpu_mifs.inputs.opening import reading
+from gpu_mifs.inputs.opening import reading, root_of
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _FIXED_WIDTHS = {"bool": 1, "int8": 1, "uint8": 1, "int16": 2, "int32": 4, "float": 4, "date32[day]": 4}
 _STREAM_START = b"\xff\xff\xff\xff"
 
 
-def read_tables(paths: Sequence[Path], format_name: str, columns: Sequence[str] | None) -> pa.Table:
+def read_tables(
+    paths: Sequence[Path], format_name: str, columns: Sequence[str] | None, root: Path
+) -> pa.Table:
     """Shards with the same column names, in any order. Types widen to fit them all, as int does to float."""
-    tables, root = [], _root(paths)
+    tables = []
     for path in paths:
         with reading(path):
             table, unread = (
@@ -35,13 +37,11 @@ def parquet_layout(paths: Sequence[Path]) -> tuple[dict[str, float], int]:
     """About the bytes that a row of each column takes once read, and the rows, from the footers alone."""
     from pyarrow import parquet
 
-    empties, rows, stored, root = [], 0, dict[str, float](), _root(paths)
+    empties, rows, stored, root = [], 0, dict[str, float](), root_of(paths)
     for path in paths:
         with reading(path), parquet.ParquetFile(path) as file:
             names, empty = file.schema_arrow.names, file.schema_arrow.empty_table()
-            added = _completed(
-                file.read([]).replace_schema_metadata(empty.schema.metadata), path, root, names
-            )
+            added = _completed(file.read([]), path, root, names)
             for column in added.schema:
                 empty = empty.append_column(column, pa.nulls(0, column.type))
             empties.append(_select(_with_named_index(empty, []), None, path, []))
@@ -68,14 +68,10 @@ def _text_widths(group: Any) -> dict[str, float]:
     return widths
 
 
-def _root(paths: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths]))
-
-
 def _completed(table: pa.Table, path: Path, root: Path, unread: Sequence[str]) -> pa.Table:
     return _with_partitions(
         _with_named_index(table, unread), Path(os.path.abspath(path)).relative_to(root), unread
-    )
+    ).replace_schema_metadata()  # last: this resets the row count of a table with no column
 
 
 def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
@@ -94,7 +90,7 @@ def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
         return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(
-            f"the shards in {_root(paths)} differ in type ({error}); give a column one type"
+            f"the shards in {root_of(paths)} differ in type ({error}); give a column one type"
         ) from error
 
 
@@ -128,7 +124,7 @@ def _with_named_index(table: pa.Table, unread: Sequence[str]) -> pa.Table:
             if len(values) == table.num_rows:  # a slice of a table keeps the range of the whole
                 table = table.append_column(str(index["name"]), pa.array(values, pa.int64()))
     unnamed = [name for name in table.column_names if _UNNAMED_INDEX.fullmatch(name)]
-    return table.drop_columns(unnamed).replace_schema_metadata()
+    return table.drop_columns(unnamed)
 
 
 def _with_partitions(table: pa.Table, relative: Path, unread: Sequence[str]) -> pa.Table:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gpu_mifs.arrow import to_arrow, to_numpy
-from gpu_mifs.errors import InputError, OptionError
+from gpu_mifs.errors import EmptyError, InputError, OptionError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
 
 _BLOCK_BYTES = 2**21  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
@@ -152,7 +152,7 @@ def _frequent_words(
         frequencies[position] += np.bincount(block.codes, minlength=len(position))
     frequent = np.flatnonzero(frequencies >= min_df)
     if not len(words):
-        raise InputError("no document holds a word of two or more letters or digits; check the text column")
+        raise EmptyError("no document holds a word of two or more letters or digits; check the text column")
     if not len(frequent):
         raise InputError(f"no word is in {min_df} documents; lower min_df to {frequencies.max()} or less")
     # UTF-8 bytes sort as their code points do, which is Python's order for strings.

@@ -69,14 +69,15 @@ def _pack_counts(matrix: CleanMatrix, spec: Spec, borrow: bool) -> Piece | None:
     above_zero[offsets[:-1]] = False
     counts[above_zero], counts[offsets[:-1]] = stored, rows - ragged_sums(stored, block.slot_offsets)
     first = np.repeat(offsets[:-1], levels)
-    cuts = fit_cuts(Runs(np.arange(offsets[-1]) - first, counts, offsets).where(counts > 0), spec, rows)
-
-    lengths = np.diff(cuts.offsets)
-    if (lengths < levels - 1).any():
-        is_cut = np.zeros(offsets[-1], bool)
-        is_cut[np.repeat(offsets[:-1], lengths) + cuts.values] = True
-        below = offsets_of(is_cut)
-        backend.recode(by_row, (below[:-1] - below[first]).astype(found[0].dtype), offsets.astype(np.int32))
+    whole = np.arange(offsets[-1]) - first
+    values = whole.astype(matrix.values.dtype) if matrix.values.dtype.kind == "f" else whole
+    cuts = fit_cuts(Runs(values, counts, offsets).where(counts > 0), spec, rows)
+    if cuts.levels.max() > np.iinfo(found[0].dtype).max + 1:
+        return None
+    places = np.repeat(offsets[:-1], np.diff(cuts.offsets)) + cuts.values.astype(np.int64)
+    below = offsets_of(np.bincount(places, minlength=offsets[-1]))
+    if ((lookup := below[:-1] - below[first]) != whole).any():
+        backend.recode(by_row, lookup.astype(found[0].dtype), offsets.astype(np.int32))
     return Piece(everything, cuts, [Stored(layout, everything, everything)])
 
 

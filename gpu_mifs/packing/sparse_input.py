@@ -33,6 +33,8 @@ class CleanMatrix:
     def of(cls, backend: Backend, matrix: Any) -> "CleanMatrix":
         matrix = _compressed(matrix)
         clean = cls(backend, matrix, _uploaded(backend, matrix))
+        if not len(clean.values):
+            return clean
         check = backend.check_indices(clean.arrays, matrix.shape[clean.by_row])
         if not check.in_range:
             raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))

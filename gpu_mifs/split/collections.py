@@ -8,8 +8,8 @@ from gpu_mifs.arrays import is_sparse
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.names import require_unique
-from gpu_mifs.inputs.source import load_source
 from gpu_mifs.options import Options
+from gpu_mifs.split import shard_sources
 from gpu_mifs.split.files import features_beside
 from gpu_mifs.split.parts import Tall, Wide
 
@@ -54,13 +54,10 @@ def _pair(data: Any, y: Any) -> tuple[Any, Any]:
 
 
 def _row_shards(X: Any, y: Any, options: Options, client: Any) -> Tall:
-    column, own = (
-        y if isinstance(y, str) else None,
-        options.for_a_shard(),
-    )
+    column = y if isinstance(y, str) else None
     pieces = X.to_delayed() if options.text is not None else X.rechunk({1: -1}).to_delayed().ravel().tolist()
     sources = [
-        client.submit(load_source, piece, column, own, needs_target=False, pure=False)
+        client.submit(shard_sources.of_container, piece, column, options, pure=False)
         for piece in client.compute(pieces)
     ]
     classes = client.compute(y).result() if library_of(y) == "dask" else y

@@ -51,9 +51,10 @@ class ColumnBlocks:
         self._recipes = [(recipe, target, own) for recipe, own in zip(recipes, works, strict=True)]
         self._held: list[Handle] = []
         if job.passes > 1:
-            recipes = track(self._recipes, len(batches), "packing", work.options.progress)  # type: ignore[assignment]
-            self._held = [runner.hold(tasks.pack, *recipe) for recipe in recipes]
+            tracked = track(self._recipes, len(batches), "packing", work.options.progress)
+            self._held = [runner.hold(tasks.pack, *recipe) for recipe in tracked]
             self._learn(runner.map(tasks.facts, [(block,) for block in self._held]))
+            del self._wide, self._recipes  # they hold the caller's X and y
 
     def __repr__(self) -> str:
         features = len(self.fit.schema.names)

@@ -11,10 +11,10 @@ from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
 from gpu_mifs.inputs.names import require_columns
-from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading
-from gpu_mifs.inputs.source import Source, load_source
+from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading, root_of
 from gpu_mifs.memory import free_host_bytes
 from gpu_mifs.options import Options
+from gpu_mifs.split import shard_sources
 from gpu_mifs.split.parts import Tall, Wide
 
 WHOLE_SHARE = 2  # data is read whole if the budget is this many times its size
@@ -43,11 +43,10 @@ def file_parts(paths: Sequence[Path], y: Any, options: Options) -> Wide | Tall:
         return _npy_columns(paths, y)
     if kind in ("CSV", "Arrow", "Parquet") and options.text is None:
         return _table_columns(paths, kind, y, options)
-    own = options.for_a_shard()
-    column = y if isinstance(y, str) else None
-    filled = [path for path in paths if _size(path)] or paths
+    column, root = y if isinstance(y, str) else None, root_of(paths)
     shards = [
-        (str(path), partial(_read_shard, path, column, own), _size_once_read(path, kind)) for path in filled
+        (str(path), partial(shard_sources.of_file, path, root, column, options), _size_once_read(path, kind))
+        for path in paths
     ]
     return Tall(shards, None if column else y)
 
@@ -65,10 +64,6 @@ def _size_once_read(path: Path, kind: str) -> int:
             return 2 * sum(member.file_size for member in archive.infolist())
     compressed = path.suffix in COMPRESSION_SUFFIXES or kind in ("Parquet", "MATLAB")
     return 2 * _size(path) * (EXPANSION if compressed else 1)
-
-
-def _read_shard(path: Path, y: str | None, options: Options) -> Source:
-    return load_source([path], y, options, needs_target=False)
 
 
 def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wide:

@@ -3,13 +3,11 @@
 Only vectors with an entry for each row or each feature pass through the client: the classes, a pick, tables.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gpu_mifs.arrays import Array, code_dtype, offsets_of, to_host
 from gpu_mifs.backends.base import Backend
@@ -18,10 +16,6 @@ from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import SparseCodes
 from gpu_mifs.engine import Job
-from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.source import Schema, Source, given_names, with_target
-from gpu_mifs.limits import MAX_ROWS
 from gpu_mifs.packing.pack import assemble, in_complete_rows
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.packing.sparse import presence_cuts
@@ -31,6 +25,7 @@ from gpu_mifs.progress import log, track
 from gpu_mifs.split import row_tasks as tasks
 from gpu_mifs.split.parts import Tall, Work
 from gpu_mifs.split.runners import Handle, Runner
+from gpu_mifs.split.shard_union import added_up, whole_source
 
 BYTES_PER_RUN = 256  # while the distinct values of all shards are merged
 
@@ -102,13 +97,15 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     recipes = track(tall.shards, len(tall.shards), "reading", options.progress)
     shards = [runner.hold(tasks.read, recipe, work) for _, recipe, _ in recipes]
     summaries = runner.map(tasks.summary, [(shard,) for shard in shards])
-    source, columns = _whole(tall, summaries, work, job)
+    names = [name for (name, _, _), summary in zip(tall.shards, summaries, strict=True) if summary]
+    shards, summaries = list(compress(shards, summaries)), list(filter(None, summaries))
+    source, columns = whole_source(tall.y, names, summaries, work, job)
     features = len(source.schema.names)
     job.check_features(features)
     log.info("%s rows and %s features, in %d shards", f"{source.rows:,}", f"{features:,}", len(shards))
 
     target = encode_target(backend, source.target, source.rows, options.target_bins)
-    lacking = _added([summary.lacking for summary in summaries], columns, features)
+    lacking = added_up([summary.lacking for summary in summaries], columns, features)
     if options.missing == "complete":
         incomplete = np.concatenate([summary.incomplete for summary in summaries])
         target = in_complete_rows(target, incomplete, lacking, source.schema.names)
@@ -122,7 +119,7 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
                 pieces.append((shard, tasks.Cut(chosen, own, features, source.features.dtype), work))
                 rows.append(len(kept))
         first += len(summary.incomplete)
-    holders = _added([summary.holders for summary in summaries], columns, features)
+    holders = added_up([summary.holders for summary in summaries], columns, features)
     holders = holders if target.kept is None else runner.sum(tasks.holders, pieces)
 
     specs, everything = Specs.resolve(source, options), np.arange(features)
@@ -150,13 +147,6 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     )
 
 
-def _added(counts: Sequence[Array], columns: Sequence[Array | None], features: int) -> Array:
-    total = np.zeros(features + 1, np.int64)  # the last is for features that are dropped
-    for own, places in zip(counts, columns, strict=True):
-        total[slice(-1) if places is None else places] += own
-    return total[:-1]
-
-
 def _fit(
     pieces: list[Any], specs: Specs, rows: int, holders: Array, runner: Runner, work: Work
 ) -> list[tuple[Array, Cuts]]:
@@ -181,65 +171,3 @@ def _fit(
             strict=True,
         )
     )
-
-
-def _whole(
-    tall: Tall, summaries: list[tasks.Summary], work: Work, job: Job
-) -> tuple[Source, list[Array | None]]:
-    """The source that the shards make together, with no entries, and where each one's features lie in it."""
-    options, first = work.options, summaries[0]
-    rows = sum(len(summary.incomplete) for summary in summaries)
-    if rows > MAX_ROWS:
-        raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
-    schema, columns = first.schema, list[Array | None]([None] * len(summaries))
-    if first.schema.kind in ("ids", "text"):
-        schema, columns = _united(summaries, options.min_df)
-    for (name, _, _), summary in zip(tall.shards, summaries, strict=True):
-        widths = len(summary.schema.names), len(first.schema.names)
-        if (columns[0] is None and widths[0] != widths[1]) or (summary.target is None) != (
-            first.target is None
-        ):
-            raise InputError(
-                f"{name} differs from {tall.shards[0][0]} in its features or labels; shards must be alike"
-            )
-    if options.names is not None:
-        schema = Schema("table", given_names(options.names, len(schema.names)))
-    empty = sparse.csr_array(
-        (1, len(schema.names)), dtype=np.result_type(*(summary.dtype for summary in summaries))
-    )
-    dataset = Dataset(empty, _joined([summary.target for summary in summaries]))
-    target = with_target(dataset, tall.y, rows, options, job.needs_target).target
-    return Source(empty, target, schema, rows), columns
-
-
-def _united(summaries: list[tasks.Summary], min_df: int) -> tuple[Schema, list[Array | None]]:
-    """Each shard has only the ids or words that occur in it."""
-    from gpu_mifs.inputs.svmlight import IdNames
-
-    own = [getattr(summary.schema.names, "ids", summary.schema.names) for summary in summaries]
-    if summaries[0].schema.kind == "ids":
-        ids = np.unique(np.concatenate(own))
-        return Schema("ids", IdNames(ids)), [np.searchsorted(ids, names) for names in own]
-    index_of = {word: index for index, word in enumerate(sorted(set().union(*own)))}
-    columns = [np.array([index_of[word] for word in words]) for words in own]
-    frequent = _added([summary.holders for summary in summaries], columns, len(index_of)) >= min_df
-    if not frequent.any():
-        raise InputError(f"no word is in {min_df} documents; lower min_df")
-    renumbered = np.where(frequent, np.cumsum(frequent) - 1, -1)
-    words = [word for word, kept in zip(index_of, frequent.tolist(), strict=True) if kept]
-    return Schema("text", words), [renumbered[places] for places in columns]
-
-
-def _joined(targets: list[Any]) -> Any:
-    if targets[0] is None or len(targets) == 1:
-        return targets[0]
-    if all(isinstance(target, np.ndarray) for target in targets):
-        return np.concatenate(targets)
-    import pyarrow as pa
-
-    try:
-        return pa.concat_tables(
-            [pa.table([target], ["y"]) for target in targets], promote_options="permissive"
-        )["y"]
-    except pa.ArrowException as error:
-        raise InputError(f"the shards' targets differ in type ({error}); give them one type") from error

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import Array, batches_within, on_device, to_host
+from gpu_mifs.arrays import Array, batches_within, on_device, to_host, value_dtype
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
@@ -38,11 +38,17 @@ class Shard(NamedTuple):
     summary: Summary
 
 
-def read(recipe: Recipe, work: Work) -> Shard:
-    source: Source = loaded(recipe)
+def read(recipe: Recipe, work: Work) -> Shard | None:
+    source: Source | None = loaded(recipe)
+    if source is None:
+        return None
     backend, features = work.backend(), source.features
     features = features.get() if source.on_gpu else features
-    features = features if sparse.issparse(features) else sparse.csr_array(features)
+    features = (
+        features
+        if sparse.issparse(features)
+        else sparse.csr_array(features.astype(value_dtype(features.dtype), copy=False))
+    )
     clean = CleanMatrix.of(backend if backend.xp is np else backends.load("numpy"), features).without_zeros()
     matrix = sparse.csr_array(clean.container)
     complete = clean.extent.known == matrix.nnz
@@ -60,8 +66,8 @@ def read(recipe: Recipe, work: Work) -> Shard:
     return Shard(matrix, Summary(source.schema, target, matrix.dtype, holders, incomplete, lacking, pieces))
 
 
-def summary(shard: Shard) -> Summary:
-    return shard.summary
+def summary(shard: Shard | None) -> Summary | None:
+    return shard and shard.summary
 
 
 class Cut(NamedTuple):

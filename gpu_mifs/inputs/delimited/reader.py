@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_mifs.arrow import text_to_arrow, to_arrow
-from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.errors import EmptyError, InputError, suggestion
 from gpu_mifs.inputs.delimited import numbers, parser, text
 from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stacked, matches, to_mask, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError
@@ -43,7 +43,7 @@ def read_delimited(
     shards = [open_shard(path, options) for path in paths]
     _check_names(shards, [*(columns or ()), *as_text, *options.categories])
     if not any(shard.sample for shard in shards):
-        raise InputError(f"{paths[0]} has no rows below its header")
+        raise EmptyError(f"{paths[0]} has no rows below its header")
     names = shards[0].names if columns is None else list(dict.fromkeys(columns))
     if not names:
         return pa.table({})
