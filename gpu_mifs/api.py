@@ -156,7 +156,7 @@ def _selection(data: Engine, k: int, options: Options) -> Selection:
     include, exclude = named_features(data.fit.schema, k, options)
     found = data.score(options)
     eligible = eligible_features(found, include, exclude, names)
-    pool = data.pool(found, eligible, options)
+    pool = data.pool(found, eligible, k, options)
     steps = pick_greedily(pool, found, include, min(k, int(np.count_nonzero(eligible))), options)
 
     indices = np.array([step.feature for step in steps], np.int64)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from gpu_mifs.arrays import Array
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Fit, Packed
-from gpu_mifs.permutations import null_scores, permutation_test
+from gpu_mifs.permutations import null_scores, permutation_test, shuffled
 from gpu_mifs.scoring import Findings, score_each_class, score_features
 from gpu_mifs.selection.greedy import LocalPool, Pool
 from gpu_mifs.selection.pairwise import scores_against
@@ -38,7 +39,7 @@ class Engine(Protocol):
     def test(self, found: Findings, options: Options) -> Findings:
         """The results of a permutation test."""
 
-    def pool(self, found: Findings, eligible: Array, options: Options) -> Pool: ...
+    def pool(self, found: Findings, eligible: Array, k: int, options: Options) -> Pool: ...
 
     def against(self, features: Array, options: Options) -> Callable[[int], Array]:
         """A function from a feature to the scores, with it as the target, of at least `features`."""
@@ -64,13 +65,16 @@ class Whole:
 
     def test(self, found: Findings, options: Options) -> Findings:
         def nulls(first: int, count: int) -> Array:
-            return null_scores(self.packed, options, first, count)
+            def draw(start: int, number: int) -> Contexts:
+                return shuffled(self.packed.classes, options.seed, first + start, number, backend.threads)
+
+            return null_scores(self.packed, options, count, draw)
 
         backend = self.packed.backend
         return permutation_test(backend.xp, nulls, backend.table_bytes, found, len(self.fit.labels), options)
 
-    def pool(self, found: Findings, eligible: Array, options: Options) -> Pool:
-        return LocalPool(self.packed, found, eligible, options)
+    def pool(self, found: Findings, eligible: Array, k: int, options: Options) -> Pool:
+        return LocalPool(self.packed, found, eligible, k, options)
 
     def against(self, features: Array, options: Options) -> Callable[[int], Array]:
         chosen = self.packed.only(features).for_many_passes(None)

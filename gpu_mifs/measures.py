@@ -57,7 +57,7 @@ class Sums:
     def bits(self, difference: Array) -> Array:
         """A difference of sums that cannot be negative, in bits. Within its rounding error it is 0."""
         unit, noise = self._scale
-        return difference * (difference > noise) * unit
+        return difference * unit * (difference > noise)
 
     @cached_property
     def information(self) -> Array:

@@ -18,26 +18,39 @@ from gpu_mifs.threads import parallel_map
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data
 MOST_ASKED = 2 * MOST_SHARED  # shuffles that are scored before their results are added up
+CACHED_KEYS = 2**15  # that a CPU hashes at a time
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 FAMILY_ONE_IN = 20  # the level of the threshold that plots draw
 ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order rounds differently
 
 
-def shuffled(classes: Contexts, seed: int, first: int, count: int) -> Contexts:
+def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int = 1) -> Contexts:
     """The shuffles numbered from `first` on. Each depends only on the seed and its number."""
-    xp, code_bits = classes.xp, np.uint64((classes.size - 1).bit_length())
-    numbers = xp.arange(first, first + count, dtype=np.uint64)
-    streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + numbers)
-    keys = _mixed(streams[:, None] + xp.arange(classes.rows, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-    # Each class code rides in the low bits of a random key, so a plain sort shuffles them.
-    keys <<= code_bits
-    keys |= classes.cells.astype(np.uint64)
-    keys.sort(axis=1)
-    return Contexts.of(xp, keys & np.uint64(2 ** int(code_bits) - 1), classes.size)
+    xp, rows, code_bits = classes.xp, classes.rows, (classes.size - 1).bit_length()
+    streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + xp.arange(first, first + count, dtype=np.uint64))
+    cells = xp.empty((count, rows), np.int32)
+    step = CACHED_KEYS if xp is np else count * rows
+    together = max(1, step // rows)
+
+    def draw(start: int) -> None:
+        own = streams[start : start + together, None]
+        keys = xp.empty((len(own), rows), np.uint64)
+        for row in range(0, rows, step):
+            counters = xp.arange(row, min(row + step, rows), dtype=np.uint64)
+            # Each class code rides in the low bits of a random key, so a plain sort shuffles them.
+            random = _mixed(own + counters * GOLDEN_RATIO) << np.uint64(code_bits)
+            keys[:, row : row + step] = random | classes.cells[:, row : row + step].astype(np.uint64)
+        keys.sort(axis=1)
+        keys &= np.uint64(2**code_bits - 1)
+        cells[start : start + together] = keys
+
+    parallel_map(draw, range(0, count, together), threads)
+    return Contexts.shuffles(cells, classes)
 
 
 def _mixed(counters: Array) -> Array:
     """The output function of SplitMix64."""
-    bits = counters + np.uint64(0x9E3779B97F4A7C15)
+    bits = counters + GOLDEN_RATIO
     for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(multiplier)
@@ -45,29 +58,18 @@ def _mixed(counters: Array) -> Array:
     return bits
 
 
-def null_scores(packed: Packed, options: Options, first: int, count: int) -> Array:
-    """The scores under some shuffles, as shuffles by features, on the back end."""
-    backend, classes = packed.backend, packed.classes
-    scores = backend.xp.empty((count, packed.shape[1]))
-    shared = min(max(backend.table_bytes // (16 * classes.rows), 1), MOST_SHARED)
+def null_scores(packed: Packed, options: Options, count: int, draw: Callable[[int, int], Contexts]) -> Array:
+    """The scores under `count` shuffles, as shuffles by features. `draw(start, number)` gives some."""
+    scores = packed.backend.xp.empty((count, packed.shape[1]))
+    shared = min(max(packed.backend.table_bytes // (16 * packed.classes.rows), 1), MOST_SHARED)
     for start in range(0, count, shared):
-        contexts = _shuffled_on_threads(packed, options.seed, first + start, min(shared, count - start))
+        contexts = draw(start, min(shared, count - start))
         for block, own, counts in packed.count(contexts):
             found = measures.score(
                 Sums(block, contexts, counts), options.measure, options.alpha, options.side
             )
             scores[start : start + len(contexts)][own, block.backend_index] = found
     return scores
-
-
-def _shuffled_on_threads(packed: Packed, seed: int, first: int, count: int) -> Contexts:
-    classes, threads = packed.classes, packed.backend.threads
-    step = -(-count // threads)
-    starts = range(first, first + count, step)
-    parts = parallel_map(
-        lambda start: shuffled(classes, seed, start, min(step, first + count - start)).cells, starts, threads
-    )
-    return Contexts.shuffles(classes.xp.concatenate(parts), classes)
 
 
 def permutation_test(

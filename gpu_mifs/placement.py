@@ -59,9 +59,9 @@ def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int],
     if library_of(X) == "dask":
         raise InputError("X is a Dask collection; pass client= too, or compute it first")
     if is_path(X):
-        from gpu_mifs.split.files import too_large_to_read
+        from gpu_mifs.split.files import better_in_parts
 
-        if files := too_large_to_read(X, y, options):
+        if files := better_in_parts(X, y, options, job.passes):
             from gpu_mifs.split.planning import streamed
 
             backend = backends.choose(options.backend, options.threads, files.bytes // 8, job.passes, False)

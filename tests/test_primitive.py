@@ -137,3 +137,30 @@ def test_counts_past_the_table_of_terms(backend):
     np.testing.assert_allclose(
         gm.score(np.stack([y, y * 0]).T, y, backend=backend).values, [entropy, 0], atol=1e-13
     )
+
+
+@pytest.mark.parametrize("layout", ["dense", "planes"])
+def test_planes_over_several_tiles_and_threads(layout):
+    X, y = example(330_001)
+    X = np.tile(X, 6)
+    packed = gm.pack(X, y, bins="categorical", backend="numba", threads=3)
+    packed = packed.for_many_passes(packed.classes) if layout == "planes" else packed
+    assert_counts(packed, packed.classes, X, [y])
+    assert_counts(packed, packed.classes.given(packed.codes(3)), X, [X[:, 3] * CLASSES + y])
+
+
+@pytest.mark.parametrize("bins", ["auto", "auto:3", "quantile:4", "categorical"])
+@pytest.mark.parametrize("dtype", [np.float64, np.int32])
+def test_word_counts_are_binned_from_their_own_tables(backend, bins, dtype):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, CLASSES, 900)
+    X = (rng.poisson(np.geomspace(0.01, 40, 12) * (1 + y[:, None])) * rng.integers(1, 3, 12)).astype(dtype)
+    options = {"bins": bins, "permutations": 3}
+    got, wanted = (
+        gm.score(sparse.csr_array(X), y, backend=backend, **options),
+        gm.score(X, y, backend="numpy", **options),
+    )
+    assert got.table.select(["index", "levels", "cuts", "p_value"]) == wanted.table.select(
+        ["index", "levels", "cuts", "p_value"]
+    )
+    np.testing.assert_allclose(got.values, wanted.values, atol=1e-12)

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from gpu_mifs.selection import candidates
+from gpu_mifs.selection import candidates, greedy
 
 METHODS = ("mim", "mrmr", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
 ORDERS, SIDES = (0.5, 2, math.inf), ("class", "feature")
@@ -287,3 +287,17 @@ def test_pairwise_refusals():
         gm.pairwise([[0, 1]], measure="corrected_mi")
     with pytest.raises(gm.OptionError, match="no feature is named 'age'"):
         gm.pairwise([[0, 1]], features=["age"])
+
+
+@pytest.mark.parametrize("likely", [1, 8])
+def test_picks_beyond_the_likely_ones_of_a_wide_sparse_matrix(likely, monkeypatch):
+    monkeypatch.setattr(greedy, "LIKELY_PER_PICK", likely)
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, 600)
+    X = rng.poisson(0.05, (600, 500))
+    X[:, :6] = (y * 7 * (rng.random(600) < 0.9))[:, None]  # copies, which fill the top of the ranking
+    wanted = gm.select(X, y, k=5, backend="numpy")
+    assert (wanted.indices >= 6).any()
+    got = gm.select(sparse.csr_array(X), y, k=5, backend="numba")
+    assert got.indices.tolist() == wanted.indices.tolist()
+    np.testing.assert_allclose(got.table["score"], wanted.table["score"], atol=1e-12)

@@ -58,11 +58,11 @@ def workers(scale: Scale) -> Iterator[Row]:
         Client(one, set_as_default=False) as alone,
         Client(two, set_as_default=False) as pair,
     ):
-        run = partial(ours.scores, folder, "y", permutations=400)
+        run = partial(ours.scores, folder, "y", permutations=800)
         for client in alone, pair:
             run(client=client, permutations=2)
         work = Work(
-            "400 permutations of a mixed table on two workers", partial(run, client=pair), Faster(1.6)
+            "800 permutations of a mixed table on two workers", partial(run, client=pair), Faster(1.6)
         )
         yield from race([work], Rival("one worker", partial(run, client=alone), agreement.same_scores))
 

@@ -24,6 +24,7 @@ def basehock(scale: Scale) -> Iterator[Row]:
     X, y = datasets.word_presence("BASEHOCK")
     dense, targets = X.toarray().astype(np.uint8), {"mrmr": 25, "jmi": 40, "cmim": 2}
     yield from _against_praznik("BASEHOCK presence, CSR", X, dense, y, targets, bins="presence")
+    yield from _against_praznik("BASEHOCK presence, dense", dense, dense, y, targets, bins="presence")
 
 
 def words(scale: Scale) -> Iterator[Row]:

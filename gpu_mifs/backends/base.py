@@ -135,6 +135,10 @@ class Backend(ABC):
         pointers = xp.searchsorted(matrix.indices[order], xp.arange(size + 1, dtype=matrix.indices.dtype))
         return Compressed(pointers, lines, None if matrix.data is None else matrix.data[order])
 
+    def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
+        """The entries whose index is in a mask; None where finding them is no faster than transposing."""
+        return None
+
     def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
         """A CSR matrix's values as codes of `dtype` and each column's largest (1 at least), if all fit."""
         values = matrix.data

@@ -83,8 +83,7 @@ class Block:
         layout = self.layout
         assert isinstance(layout, SparseCodes)
         if layout.by_column is None:
-            assert layout.by_row is not None
-            layout.by_column = self.backend.transpose(layout.by_row, layout.columns)
+            layout.by_column = self.backend.transpose(self.by_row(), layout.columns)
         return layout.by_column
 
     def by_row(self) -> Compressed:
@@ -92,6 +91,9 @@ class Block:
         assert isinstance(layout, SparseCodes)
         if layout.by_row is None:
             layout.by_row = self.backend.transpose(self.by_column(), layout.rows)
+        if layout.owed_recoding:
+            self.backend.recode(layout.by_row, *layout.owed_recoding)
+            layout.owed_recoding = None
         return layout.by_row
 
     def for_many_passes(self, classes: Contexts | None) -> list["Block"]:
@@ -106,11 +108,21 @@ class Block:
         chosen.layout = BitPlanes(layout.codes, layout.rows, planes, first_plane, order)
         return [chosen] if few.all() else [chosen, self.take(~few)]
 
+    def expect(self, features: Array) -> None:
+        """Readies the codes of some features, so that transposing all of a CSR layout may never be needed."""
+        layout = self.layout
+        if isinstance(layout, SparseCodes) and layout.by_row is not None and layout.by_column is None:
+            wanted = np.zeros(layout.columns, bool)
+            wanted[self.columns[np.isin(self.features, features)]] = True
+            if (few := self.backend.only_indices(self.by_row(), wanted)) is not None:
+                layout.likely = wanted, self.backend.transpose(few, layout.columns)
+
     def codes(self, place: int) -> Codes:
         column, levels = int(self.columns[place]), int(self.levels[place])
         if isinstance(self.layout, DenseCodes):
             return Codes(self.layout.codes[column, : self.layout.rows], levels)
-        pointers, rows, data = self.by_column()
+        likely = self.layout.likely
+        pointers, rows, data = likely[1] if likely and likely[0][column] else self.by_column()
         start, stop = to_host(pointers[column : column + 2]).tolist()
         codes = self.backend.xp.ones(stop - start, np.uint8) if data is None else data[start:stop]
         return Codes(codes, levels, rows[start:stop])
@@ -170,8 +182,16 @@ class Block:
         return Tables(self.backend, counts.reshape(shape), contexts.totals, self.slots)
 
     def raw_counts(self, contexts: Contexts) -> Array:
+        layout = self.layout
         if contexts.held is not None:
             self.by_row()  # so that only the rows that hold the condition are read
+        elif isinstance(layout, SparseCodes) and len(self) == layout.columns and len(contexts) == 1:
+            # The first count, against the classes, is what greedy steps subtract from.
+            layout.counted = layout.counted or (contexts, self.backend.count(self, contexts))
+            if layout.counted[0] is contexts:
+                return layout.counted[1]
+            if contexts.size == 1:
+                return layout.counted[1].sum(axis=1, dtype=np.int32)[None]
         return self.backend.count(self, contexts)
 
     def stored_codes(self) -> Array:

@@ -1,6 +1,6 @@
 """The three ways in which codes are stored on a back end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpu_mifs.arrays import Array
@@ -37,6 +37,12 @@ class SparseCodes:
     by_column: Compressed | None
     rows: int
     columns: int
+    # A mask of the columns that a greedy run will probably pick, and just those by column.
+    likely: tuple[Array, Compressed] | None = field(default=None, init=False)
+    # The context against which all columns were first counted, and those counts.
+    counted: tuple[object, Array] | None = field(default=None, init=False)
+    # The arguments of a `recode` that `by_row` still needs. A call that `counted` answers never pays for it.
+    owed_recoding: tuple[Array, Array] | None = field(default=None, init=False)
 
     @property
     def entries(self) -> int:

@@ -40,10 +40,10 @@ def parquet_layout(paths: Sequence[Path]) -> tuple[dict[str, float], int]:
     empties, rows, stored, root = [], 0, dict[str, float](), root_of(paths)
     for path in paths:
         with reading(path), parquet.ParquetFile(path) as file:
-            names, empty = file.schema_arrow.names, file.schema_arrow.empty_table()
+            names, empty = file.schema_arrow.names, pa.Table.from_batches([], file.schema_arrow)
             added = _completed(file.read([]), path, root, names)
             for column in added.schema:
-                empty = empty.append_column(column, pa.nulls(0, column.type))
+                empty = empty.append_column(column, pa.chunked_array([], column.type))
             empties.append(_select(_with_named_index(empty, []), None, path, []))
             rows += file.metadata.num_rows
             if not stored and file.metadata.num_row_groups:

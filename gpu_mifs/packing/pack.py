@@ -8,7 +8,6 @@ import numpy as np
 from gpu_mifs.arrays import Array, is_sparse, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
-from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.source import Source
@@ -35,9 +34,10 @@ def pack_source(
         target = encode_target(backend, source.target, source.rows, options.target_bins)
         if options.missing == "complete":
             target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
+    classes = classes_of(backend, target)
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
-        pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, borrow)
+        pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, classes, borrow)
     elif isinstance(features, list):
         from gpu_mifs.packing.table import pack_table
 
@@ -45,15 +45,16 @@ def pack_source(
     else:
         pieces = pack_matrix(backend, features, rows, specs, borrow)
     blocks, bins = join_pieces(backend, pieces, hide_missing=options.missing == "pairwise")
-    return assemble(backend, blocks, bins, source, target, options)
+    return Packed(backend, blocks, classes, fit_of(source, bins, target, options))
 
 
-def assemble(
-    backend: Backend, blocks: list[Block], bins: FittedBins, source: Source, target: Target, options: Options
-) -> Packed:
-    fit = Fit(source.schema, bins, target.labels, source.rows - len(target.codes), options.effective(PACKING))
-    return Packed(
-        backend, blocks, Contexts.of(backend.xp, backend.upload(target.codes), len(target.labels)), fit
+def classes_of(backend: Backend, target: Target) -> Contexts:
+    return Contexts.of(backend.xp, backend.upload(target.codes), len(target.labels))
+
+
+def fit_of(source: Source, bins: FittedBins, target: Target, options: Options) -> Fit:
+    return Fit(
+        source.schema, bins, target.labels, source.rows - len(target.codes), options.effective(PACKING)
     )
 
 

@@ -61,6 +61,11 @@ class CleanMatrix:
         ends = (lowest[known > 0].min(), highest[known > 0].max()) if known.any() else (1, 1)
         return Extent(known.sum(), negative.sum(), *ends)
 
+    def owned(self, borrow: bool) -> Compressed:
+        """The arrays; unless they may be borrowed, with their own copy of all but the values."""
+        pointers, indices, values = self.arrays
+        return self.arrays if borrow else Compressed(pointers.copy(), indices.copy(), values)
+
     def without_zeros(self) -> "CleanMatrix":
         return self._tidied() if self.extent.lowest <= 0 and (self.values == 0).any() else self
 

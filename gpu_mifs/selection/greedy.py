@@ -17,6 +17,8 @@ from gpu_mifs.ranking import lowest_tie, tie_priority
 from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
 
+LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
+
 
 class Step(NamedTuple):
     feature: int
@@ -37,7 +39,10 @@ class Pool(Protocol):
 
 
 class LocalPool:
-    def __init__(self, packed: Packed, found: Findings, eligible: Array, options: Options) -> None:
+    def __init__(self, packed: Packed, found: Findings, eligible: Array, k: int, options: Options) -> None:
+        if 0 < (likely := LIKELY_PER_PICK * k) < len(eligible) // 10:
+            for block in packed.blocks:
+                block.expect(np.argpartition(-found["score"], likely)[:likely])
         self.packed, self.picks = packed, list[int]()
         self.candidates = Candidates(
             ready_for_steps(packed, eligible, options), Running.start(found, eligible, options), options

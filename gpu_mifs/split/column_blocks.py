@@ -15,16 +15,17 @@ from gpu_mifs.inputs.source import Schema, given_names
 from gpu_mifs.options import PACKING, Options
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.permutations import permutation_test
-from gpu_mifs.progress import log, track
+from gpu_mifs.progress import log
 from gpu_mifs.scoring import Findings, gathered, score_each_class, score_features
 from gpu_mifs.selection.candidates import Contenders, Running, ready_for_steps
 from gpu_mifs.selection.criteria import CRITERIA
 from gpu_mifs.split import column_tasks as tasks
 from gpu_mifs.split.parts import Wide, Work
 from gpu_mifs.split.runners import Handle, Runner
+from gpu_mifs.threads import usable_cpus
 
 LOADED_SHARE = 3  # of a task's budget, 1 in this many bytes is for the block as it is read
-LARGEST_BLOCK = 2**29  # bytes; larger ones are no faster, and cost more to lose
+PASSING_BLOCK = 2**26  # bytes for each thread, of a block that is not kept; larger ones are slower
 NULL_BYTES = 2**26
 
 
@@ -32,13 +33,16 @@ class ColumnBlocks:
     """What `gm.pack` returns for data in blocks. Pass it in place of X and y."""
 
     def __init__(self, wide: Wide, runner: Runner, work: Work, job: Job) -> None:
-        self._wide, self._runner, self._options, self._budget = wide, runner, work.options, work.budget
+        self._wide, self._runner, self._options, self._work = wide, runner, work.options, work
         job.check_features(len(wide.widths))
         given = work.options.names
         self._names = wide.names if given is None else given_names(given, len(wide.widths))
         target = runner.hold(tasks.read_target, wide.target, work, job.needs_target)
         self._rows = runner.map(tasks.rows_of, [(target,)])[0]
-        batches = _batches((wide.widths + 2) * self._rows, work.budget, runner.lanes)
+        room = work.budget // LOADED_SHARE
+        if job.passes == 1:
+            room = min(room, PASSING_BLOCK * (work.options.threads or usable_cpus()))
+        batches = _batches((wide.widths + 2) * self._rows, room, runner.lanes)
         log.info("%s rows, in %d blocks of columns", f"{self._rows:,}", len(batches))
         recipes = [wide.recipe(batch) for batch in batches]
         names = [None if self._names is None else self._names[batch] for batch in batches]
@@ -49,10 +53,10 @@ class ColumnBlocks:
         if work.options.column_bins or work.options.missing == "complete":
             target, works = self._surveyed(recipes, works, target)
         self._recipes = [(recipe, target, own) for recipe, own in zip(recipes, works, strict=True)]
+        self._target = target
         self._held: list[Handle] = []
         if job.passes > 1:
-            tracked = track(self._recipes, len(batches), "packing", work.options.progress)
-            self._held = [runner.hold(tasks.pack, *recipe) for recipe in tracked]
+            self._held = runner.spread(tasks.pack, self._recipes, "packing")
             self._learn(runner.map(tasks.facts, [(block,) for block in self._held]))
             del self._wide, self._recipes  # they hold the caller's X and y
 
@@ -136,14 +140,24 @@ class ColumnBlocks:
         return {code: self._gathered([answer[code] for answer in answers]) for code in answers[0]}
 
     def test(self, found: Findings, options: Options) -> Findings:
+        room, runner = min(NULL_BYTES, self._work.budget // 16), self._runner
+
+        def round_of(numbers: range) -> Array:
+            # The workers draw a share of the shuffles each, rather than every block all of them.
+            share = -(-len(numbers) // runner.lanes)
+            shares = [numbers[start : start + share] for start in range(0, len(numbers), share)]
+            drawn = runner.spread(
+                tasks.shuffles, [(self._target, options.seed, own, self._work) for own in shares]
+            )
+            return np.hstack(self._ask(tasks.nulls, _sent(options), *drawn))[:, self._places]
+
         def nulls(first: int, count: int) -> Array:
-            return np.hstack(self._ask(tasks.nulls, _sent(options), first, count))[:, self._places]
+            numbers, step = range(first, first + count), max(1, room // self._rows)
+            return np.vstack([round_of(numbers[start : start + step]) for start in range(0, count, step)])
 
-        return permutation_test(
-            np, nulls, min(NULL_BYTES, self._budget // 16), found, len(self.fit.labels), options
-        )
+        return permutation_test(np, nulls, room, found, len(self.fit.labels), options)
 
-    def pool(self, found: Findings, eligible: Array, options: Options) -> "_BlockPool":
+    def pool(self, found: Findings, eligible: Array, k: int, options: Options) -> "_BlockPool":
         return _BlockPool(self, found, eligible, _sent(options))
 
     def against(self, features: Array, options: Options) -> Callable[[int], Array]:
@@ -166,11 +180,11 @@ def _sent(options: Options) -> Options:
     return options.changed(client=None, names=None, backend="auto", progress=False)
 
 
-def _batches(sizes: Array, budget: int, lanes: int) -> list[slice]:
+def _batches(sizes: Array, room: int, lanes: int) -> list[slice]:
     """Blocks of like size, in a number that keeps every lane equally busy."""
     total, largest = (
         float(sizes.sum()),
-        max(min(budget // LOADED_SHARE, LARGEST_BLOCK) - sizes.max(), sizes.max()),
+        max(room - sizes.max(), sizes.max()),
     )
     blocks = lanes * int(np.ceil(total / largest / lanes))
     return batches_within(sizes.astype(np.int64), int(np.ceil(total / blocks)))

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, to_host
-from gpu_mifs.counting.contexts import Codes
+from gpu_mifs.arrays import Array, code_dtype, to_host
+from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.containers import is_table, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.source import Schema, Source, source_of
 from gpu_mifs.options import Options
-from gpu_mifs.packing.pack import in_complete_rows, missing_in, pack_source
+from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
 from gpu_mifs.packing.packed import Fit, Packed
 from gpu_mifs.packing.target import Target, encode_target
-from gpu_mifs.permutations import null_scores
+from gpu_mifs.permutations import null_scores, shuffled
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running
 from gpu_mifs.selection.pairwise import scores_against
 from gpu_mifs.split.parts import Recipe, Work, loaded
@@ -81,8 +81,22 @@ def pack_and_ask(
     return facts(packed), question(packed, *arguments)
 
 
-def nulls(packed: Packed, options: Options, first: int, count: int) -> Array:
-    return to_host(null_scores(packed, options, first, count))
+def shuffles(target: Target, seed: int, numbers: range, work: Work) -> Array:
+    backend, dtype = work.backend(), code_dtype(len(target.labels))
+    classes = classes_of(backend, target)
+    drawn = (shuffled(classes, seed, number, 1).cells.astype(dtype) for number in numbers)
+    return np.concatenate([to_host(cells) for cells in drawn])
+
+
+def nulls(packed: Packed, options: Options, *drawn: Array) -> Array:
+    cells = np.concatenate(drawn)
+
+    def draw(start: int, number: int) -> Contexts:
+        return Contexts.shuffles(
+            packed.backend.upload(cells[start : start + number]).astype(np.int32), packed.classes
+        )
+
+    return to_host(null_scores(packed, options, len(cells), draw))
 
 
 def codes(packed: Packed, feature: int) -> Codes:

@@ -19,12 +19,13 @@ from gpu_mifs.split.parts import Tall, Wide
 
 WHOLE_SHARE = 2  # data is read whole if the budget is this many times its size
 SURELY_SMALL = 2**20  # bytes on disk
+FASTER_IN_BLOCKS, MOST_FOOTER_COLUMNS = 2**28, 2000
 EXPANSION = 5  # of a compressed file, roughly
 MAPPED_BYTES = 2**23  # of a row-major .npy file at a time, since mapped pages count as used memory
 
 
-def too_large_to_read(X: Any, y: Any, options: Options) -> Wide | Tall | None:
-    """The files in parts, if they can be cut and would not fit whole."""
+def better_in_parts(X: Any, y: Any, options: Options, passes: float) -> Wide | Tall | None:
+    """The files in parts, if they can be cut, and would not fit whole or are faster so."""
     paths = shard_paths(X)
     if options.memory_limit is None and sum(map(_size, paths)) < SURELY_SMALL:
         return None
@@ -34,6 +35,11 @@ def too_large_to_read(X: Any, y: Any, options: Options) -> Wide | Tall | None:
     if not by_columns and (len(paths) == 1 or (is_table and options.text is None)):
         return None
     parts = file_parts(paths, y, options)
+    # Blocks reuse their memory, where a whole table waits for fresh pages. But each reads the footers again.
+    one_pass = passes == 1 and options.missing != "complete" and not options.column_bins
+    few_columns = isinstance(parts, Wide) and len(parts.widths) * len(paths) <= MOST_FOOTER_COLUMNS
+    if kind == "Parquet" and one_pass and few_columns and parts.bytes > FASTER_IN_BLOCKS:
+        return parts
     return parts if WHOLE_SHARE * parts.bytes > (options.memory_limit or free_host_bytes()) else None
 
 

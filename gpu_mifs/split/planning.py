@@ -49,14 +49,14 @@ def on_cluster(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[in
         client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
     except TimeoutError as error:
         raise BackendError(f"no worker has joined in {FIRST_WORKER_SECONDS} s; start some") from error
-    shares = client.run(_worker_share, options.memory_limit).values()
-    runner = DaskRunner(client, sum(threads for threads, _ in shares), options.progress)
+    shares = client.run(_worker_share, options.memory_limit)
+    turns = sorted((turn, worker) for worker, (threads, _) in shares.items() for turn in range(threads))
+    runner = DaskRunner(client, [worker for _, worker in turns], options.progress)
     log.info("working on %d workers with %d threads", len(shares), runner.lanes)
     # Added counts are reduced here, on the CPU.
     own = backends.choose("numpy" if options.backend == "numpy" else "auto", None, 2**50, 0.5, False)
-    return lambda budget: _packed(parts, runner, Work(remote, budget), job, own), min(
-        room for _, room in shares
-    )
+    room = min(room for _, room in shares.values())
+    return lambda budget: _packed(parts, runner, Work(remote, budget), job, own), room
 
 
 def _worker_share(memory_limit: int | None, dask_worker: Any) -> tuple[int, int]:

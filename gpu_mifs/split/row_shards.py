@@ -16,12 +16,12 @@ from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import SparseCodes
 from gpu_mifs.engine import Job
-from gpu_mifs.packing.pack import assemble, in_complete_rows
+from gpu_mifs.packing.pack import classes_of, fit_of, in_complete_rows
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.packing.sparse import presence_cuts
 from gpu_mifs.packing.specs import PRESENCE, Specs
 from gpu_mifs.packing.target import encode_target
-from gpu_mifs.progress import log, track
+from gpu_mifs.progress import log
 from gpu_mifs.split import row_tasks as tasks
 from gpu_mifs.split.parts import Tall, Work
 from gpu_mifs.split.runners import Handle, Runner
@@ -94,8 +94,7 @@ class ShardedBlock(Block):
 def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backend) -> Packed:
     """`backend` is this process's, which adds up and reduces."""
     options, work = work.options, replace(work, outlives_call=job.outlives_call)
-    recipes = track(tall.shards, len(tall.shards), "reading", options.progress)
-    shards = [runner.hold(tasks.read, recipe, work) for _, recipe, _ in recipes]
+    shards = runner.spread(tasks.read, [(recipe, work) for _, recipe, _ in tall.shards], "reading")
     summaries = runner.map(tasks.summary, [(shard,) for shard in shards])
     names = [name for (name, _, _), summary in zip(tall.shards, summaries, strict=True) if summary]
     shards, summaries = list(compress(shards, summaries)), list(filter(None, summaries))
@@ -134,16 +133,10 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     packed = [runner.hold(tasks.pack, *pieces.pop(0), levels, sent_fits) for _ in rows]
     layout = ShardedCodes(None, None, sum(rows), features, runner, packed, offsets_of(rows), holders)
     hidden = bins.gather("missing") * (options.missing == "pairwise")
-    whole = assemble(
-        backend,
-        [ShardedBlock(backend, layout, everything, everything, levels, hidden)],
-        bins,
-        source,
-        target,
-        options,
-    )
-    return replace(
-        whole, counted_on="+".join(sorted(set(runner.map(tasks.backend_name, [(own,) for own in packed]))))
+    block = ShardedBlock(backend, layout, everything, everything, levels, hidden)
+    counted_on = "+".join(sorted(set(runner.map(tasks.backend_name, [(own,) for own in packed]))))
+    return Packed(
+        backend, [block], classes_of(backend, target), fit_of(source, bins, target, options), counted_on
     )
 
 

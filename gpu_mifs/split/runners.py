@@ -4,8 +4,10 @@ A task is a function and its arguments. An argument that is a handle stands for 
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import cycle
 from typing import Any, Protocol
 
+from gpu_mifs.errors import BackendError
 from gpu_mifs.progress import track
 from gpu_mifs.split.store import Held, Store
 
@@ -18,6 +20,9 @@ class Runner(Protocol):
 
     def hold(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         """Leaves the result where it was made."""
+
+    def spread(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Handle]:
+        """As `hold`, for results that all later work follows, and that should lie evenly over the workers."""
 
     def map(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Any]:
         """The results, here. With a `label` the progress is shown."""
@@ -34,15 +39,21 @@ class LocalRunner:
     def hold(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         return self.store.put(_called(function, arguments))
 
+    def spread(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Handle]:
+        return [self.hold(function, *own) for own in _shown(arguments, label, self.progress)]
+
     def map(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Any]:
-        tasks = track(arguments, len(arguments), label, self.progress) if label else arguments
-        return [_called(function, own) for own in tasks]
+        return [_called(function, own) for own in _shown(arguments, label, self.progress)]
 
     def sum(self, function: Callable[..., Any], arguments: Arguments) -> Any:
-        total = _called(function, arguments[0])
+        total = _called(function, arguments[0]).copy()  # a task may return what it keeps
         for own in arguments[1:]:
             total += _called(function, own)
         return total
+
+
+def _shown(items: Sequence[Any], label: str, progress: bool | None) -> Iterable[Any]:
+    return track(items, len(items), label, progress) if label else items
 
 
 def _called(function: Callable[..., Any], arguments: Iterable[Any]) -> Any:
@@ -54,17 +65,30 @@ class DaskRunner:
 
     FAN_IN = 4
 
-    def __init__(self, client: Any, lanes: int, progress: bool | None) -> None:
-        self.client, self.lanes, self.progress = client, lanes, progress
+    def __init__(self, client: Any, workers: list[str], progress: bool | None) -> None:
+        """`workers` has an address for each thread."""
+        self.client, self.workers, self.lanes, self.progress = client, workers, len(workers), progress
 
     def hold(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         return self.client.submit(function, *arguments, pure=False)
 
+    def spread(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Handle]:
+        # Left to itself, Dask would put them all beside the target that they share.
+        futures = [
+            self.client.submit(function, *own, pure=False, workers=[worker], allow_other_workers=True)
+            for own, worker in zip(arguments, cycle(self.workers))
+        ]
+        return self._awaited(futures, label)
+
     def map(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Any]:
         futures = [self.hold(function, *own) for own in arguments]
-        for future in track(futures, len(futures), label, self.progress) if label else ():
-            future.exception()  # waits
-        return self._gathered(futures)
+        return self._gathered(self._awaited(futures, label))
+
+    def _awaited(self, futures: list[Any], label: str) -> list[Any]:
+        for future in _shown(futures, label, self.progress) if label else ():
+            if future.exception() is not None:
+                self._gathered([future])  # raises
+        return futures
 
     def sum(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         futures = [self.hold(function, *own) for own in arguments]
@@ -75,8 +99,6 @@ class DaskRunner:
 
     def _gathered(self, futures: list[Any]) -> list[Any]:
         from distributed import KilledWorker
-
-        from gpu_mifs.errors import BackendError
 
         try:
             return self.client.gather(futures)

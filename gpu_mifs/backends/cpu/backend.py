@@ -136,6 +136,21 @@ class NumbaBackend(Backend):
         parallel_map(scatter, range(len(shares)), len(shares))
         return Compressed(pointers, indices, None if matrix.data is None else data)
 
+    def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
+        lengths = np.zeros(len(matrix.pointers) - 1, np.int64)
+        parts = self._run(
+            sparse.find_entries, self._line_shares(matrix), *_structure(matrix), wanted, lengths
+        )
+
+        def taken(array: Array) -> Array:
+            return np.concatenate(
+                parallel_map(lambda entries: array.take(entries, mode="clip"), parts, len(parts))
+            )
+
+        return Compressed(
+            offsets_of(lengths), taken(matrix.indices), None if matrix.data is None else taken(matrix.data)
+        )
+
     def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
         codes = np.empty(len(matrix.indices), dtype)
         entries = _read_only(matrix.indices), _read_only(matrix.data)
@@ -169,7 +184,7 @@ class NumbaBackend(Backend):
         if isinstance(layout, DenseCodes):
             self._count_dense(block, layout, contexts, counts)
         elif len(contexts) == 1 and layout.by_row is not None:
-            self._count_rows(block, layout.by_row, contexts, counts[0])
+            self._count_rows(block, block.by_row(), contexts, counts[0])
         else:
             self._count_columns(block, layout, contexts, counts)
         return counts

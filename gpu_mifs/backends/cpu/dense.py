@@ -9,6 +9,8 @@ from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, common_bits
 
 COPIES = 4  # of a small table: a run of equal codes would otherwise wait on one counter
 MOST_COPIED_CELLS = 2048
+TILE_VECTORS = 48  # of each of a feature's planes, which then fit the first-level cache together
+STRETCH_BYTES = 2**18
 
 
 @kernel
@@ -66,13 +68,18 @@ def cell_planes(cells: Array, order: Array, planes: Array, spans: Array) -> None
 
 
 @helper
-def _count_plane(planes: Array, plane: int, context: Array, spans: Array, counts: Array, slot: int) -> None:
-    words = planes.shape[1]
+def _count_tile(
+    planes: Array, origin: int, tile: int, context: Array, spans: Array, counts: Array, slot: int
+) -> None:
+    """Adds a feature's counts in the vectors from `tile` on. Its `planes` begin at the vector `origin`."""
     for cell in range(len(spans)):
-        start, vectors = spans[cell, 0] * VECTOR_WORDS, spans[cell, 1] - spans[cell, 0]
-        counts[cell, index(slot)] = common_bits(
-            planes, plane * words + start, context, cell * words + start, vectors
-        )
+        start, stop = max(spans[cell, 0], tile), min(spans[cell, 1], tile + TILE_VECTORS)
+        for plane in range(len(planes) if start < stop else 0):
+            own, theirs = (
+                plane * planes.shape[1] + (start - origin) * VECTOR_WORDS,
+                cell * context.shape[1] + start * VECTOR_WORDS,
+            )
+            counts[cell, index(slot + plane)] += common_bits(planes, own, context, theirs, stop - start)
 
 
 @kernel
@@ -82,8 +89,9 @@ def count_planes(
 ) -> None:  # fmt: skip
     """Here `counts` is the cells of all contexts by slots, and `context` has a plane for each of them."""
     for feature in range(first, last):
-        for slot in range(offsets[feature], offsets[feature + 1]):
-            _count_plane(planes, first_plane[feature] + slot - offsets[feature], context, spans, counts, slot)
+        own = planes[first_plane[feature] : first_plane[feature] + offsets[feature + 1] - offsets[feature]]
+        for tile in range(0, context.shape[1] // VECTOR_WORDS, TILE_VECTORS):
+            _count_tile(own, 0, tile, context, spans, counts, offsets[feature])
 
 
 @kernel
@@ -91,10 +99,17 @@ def count_through_planes(
     first: int, last: int, codes: Array, rows: int, columns: Array, offsets: Array, most_levels: int,
     context: Array, spans: Array, counts: Array,
 ) -> None:  # fmt: skip
-    """As `count_planes`, making each feature's planes on the way."""
-    planes = np.zeros((most_levels - 1, context.shape[1]), np.uint64)
-    for feature in range(first, last):
-        slots = offsets[feature + 1] - offsets[feature]
-        fill_planes(codes[columns[feature], :rows], 1, planes[:slots])
-        for plane in range(slots):
-            _count_plane(planes, plane, context, spans, counts, offsets[feature] + plane)
+    """As `count_planes`, making the planes on the way. Past the last row, the context's bits are all 0."""
+    planes, vector_rows = (
+        np.zeros((most_levels - 1, (TILE_VECTORS + 1) * VECTOR_WORDS), np.uint64),
+        MASK_BITS * VECTOR_WORDS,
+    )
+    # A stretch of the context stays in the second-level cache while all features pass it.
+    stretch = max(1, STRETCH_BYTES // (len(spans) * TILE_VECTORS * VECTOR_WORDS * 8)) * TILE_VECTORS
+    vectors = context.shape[1] // VECTOR_WORDS
+    for start in range(0, vectors, stretch):
+        for feature in range(first, last):
+            own, column = planes[: offsets[feature + 1] - offsets[feature]], codes[columns[feature], :rows]
+            for tile in range(start, min(start + stretch, vectors), TILE_VECTORS):
+                fill_planes(column[tile * vector_rows : (tile + TILE_VECTORS) * vector_rows], 1, own)
+                _count_tile(own, tile, tile, context, spans, counts, offsets[feature])

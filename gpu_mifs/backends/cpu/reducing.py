@@ -39,7 +39,8 @@ def _add_terms(
 @helper
 def _add_binary_terms(counts: Array, total: int, table: Array, sums: Array) -> None:
     for feature in range(len(sums)):
-        sums[feature] += table[index(counts[feature])] + table[index(total - counts[feature])]
+        count = np.uint32(counts[feature])
+        sums[feature] += table[count] + table[np.uint32(total - count)]
 
 
 @kernel
@@ -52,9 +53,12 @@ def term_sums(
     for start in range(first, last, TILE):
         stop = min(start + TILE, last)
         tile_offsets, tile_ends = offsets[start : stop + 1], ends[start:stop]
-        binary = True
-        for feature in range(start, stop):
-            binary &= offsets[feature] + 1 == ends[feature] == offsets[feature + 1]
+        others, tile_stops = 0, tile_offsets[1:]
+        for feature in range(len(tile_ends)):
+            others += (tile_offsets[feature] + 1 != tile_ends[feature]) | (
+                tile_ends[feature] != tile_stops[feature]
+            )
+        binary = not others
         merged = np.empty(offsets[stop] - offsets[start], np.int32)
         for context in range(contexts):
             for condition in range(conditions):
@@ -118,27 +122,29 @@ def norms(
         np.empty(2**MEMO_BITS),
         np.empty(2**MEMO_BITS),
     )
-    twins = np.empty(2**MEMO_BITS, np.int32)
+    # Few two-by-two tables are distinct, so each is reduced once: a key, then its three results.
+    known = np.empty((2**MEMO_BITS, 4), np.float64)
+    known_keys = known.view(np.uint64)
     for context in range(contexts):
-        twins[:] = -1
+        for place in range(len(known)):
+            known_keys[place, 0] = ~np.uint64(0)
         two_by_two = conditions == 1 and classes <= 2
         top, bottom = counts[context, 0, 0], counts[context, 0, classes - 1]
-        for feature in range(first, last):
-            if two_by_two and offsets[feature] + 1 == ends[feature] == offsets[feature + 1]:
-                # Few such tables are distinct, so each is reduced once.
-                slot = index(offsets[feature])
-                place = _memo_place(np.uint64(top[slot]) << np.uint64(32) | np.uint64(bottom[slot]))
-                twin = twins[place]
-                if twin >= 0 and top[offsets[twin]] == top[slot] and bottom[offsets[twin]] == bottom[slot]:
-                    peaks[context, feature], excesses[context, feature] = (
-                        peaks[context, twin],
-                        excesses[context, twin],
-                    )
-                    shifts[context, feature] = shifts[context, twin]
+        own_peaks, own_excesses, own_shifts = peaks[context], excesses[context], shifts[context]
+        for feature in range(index(first), index(last)):
+            key, home = np.uint64(0), np.uint64(0)
+            is_small = two_by_two and offsets[feature] + 1 == ends[feature] == offsets[feature + index(1)]
+            if is_small:
+                key = np.uint64(top[index(offsets[feature])]) << np.uint64(32) | np.uint64(
+                    bottom[index(offsets[feature])]
+                )
+                home = _memo_place(key)
+                if known_keys[home, 0] == key:
+                    own_peaks[feature], own_excesses[feature] = known[home, 1], known[home, 2]
+                    own_shifts[feature] = known[home, 3]
                     continue
-                twins[place] = feature
             start, levels = offsets[feature], ends[feature] - offsets[feature] + 1
-            hides = ends[feature] < offsets[feature + 1]
+            hides = ends[feature] < offsets[feature + index(1)]
             peak_sum, excess, shift = 0, 0.0, 0.0
             for condition in range(conditions):
                 for class_ in range(classes):
@@ -170,11 +176,14 @@ def norms(
                     excess += peak * (
                         math.exp(growth - shift) - math.exp(-shift) if shift else unit_excesses[place]
                     )
-            peaks[context, feature], excesses[context, feature], shifts[context, feature] = (
-                peak_sum,
-                excess,
-                shift,
-            )
+            own_peaks[feature], own_excesses[feature], own_shifts[feature] = peak_sum, excess, shift
+            if is_small:
+                known_keys[home, 0], known[home, 1], known[home, 2], known[home, 3] = (
+                    key,
+                    peak_sum,
+                    excess,
+                    shift,
+                )
 
 
 @kernel

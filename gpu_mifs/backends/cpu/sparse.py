@@ -72,9 +72,24 @@ def whole_codes(first: int, last: int, indices: Array, values: Array, codes: Arr
 
 @kernel
 def recode(first: int, last: int, indices: Array, codes: Array, lookup: Array, offsets: Array) -> None:
-    part, column = codes[first:last], indices[first:last]
+    part, columns = codes[first:last], indices[first:last]
     for entry in range(len(part)):
-        part[entry] = lookup[index(offsets[index(column[entry])] + part[entry])]
+        part[entry] = lookup[index(offsets[index(columns[entry])] + part[entry])]
+
+
+@kernel
+def find_entries(
+    first: int, last: int, pointers: Array, indices: Array, wanted: Array, lengths: Array
+) -> Array:
+    """The entries of these lines whose index is `wanted`, and in `lengths` how many each line has."""
+    entries, found = np.empty(pointers[last] - pointers[first] + 1, np.int64), index(0)
+    for line in range(first, last):
+        before = found
+        for entry in range(index(pointers[line]), index(pointers[line + 1])):
+            entries[found] = entry
+            found += index(wanted[index(indices[entry])])
+        lengths[line] = found - before
+    return entries[:found]
 
 
 @kernel
@@ -136,7 +151,7 @@ def count_rows(
     shared = cells[first] if first and cells[first - 1] == cells[first] else -1
     own = np.zeros(counts.shape[1] if shared >= 0 else 0, np.int32)
     for place in range(first, last):
-        if place + 2 * ROWS_AHEAD < last:
+        if place + 2 * ROWS_AHEAD < last and rows[place + ROWS_AHEAD] != rows[place] + ROWS_AHEAD:
             prefetch(pointers, rows[place + 2 * ROWS_AHEAD])
             start, stop = pointers[rows[place + ROWS_AHEAD]], pointers[rows[place + ROWS_AHEAD] + 1]
             for entry in range(

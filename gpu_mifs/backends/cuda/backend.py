@@ -199,7 +199,7 @@ class CudaBackend(Backend):
         elif isinstance(layout, DenseCodes):
             self._count_dense(block, layout, contexts, counts)
         elif len(contexts) == 1 and layout.by_row is not None:
-            self._count_rows(block, layout.by_row, contexts, counts)
+            self._count_rows(block, block.by_row(), contexts, counts)
         else:
             self._count_columns(block, contexts, counts)
         return counts

@@ -1,0 +1,72 @@
+"""Packs a CSR matrix of small whole numbers, such as word counts, without transposing it.
+
+The values first serve as codes themselves. One count then gives their order statistics, and with the
+levels of each bin added up, the tables against the classes too.
+"""
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ragged_sums, to_host
+from gpu_mifs.binning.rules import fit_cuts
+from gpu_mifs.binning.spec import Spec
+from gpu_mifs.binning.statistics import Runs
+from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import SparseCodes
+from gpu_mifs.packing.pieces import Piece, Stored
+from gpu_mifs.packing.sparse_input import CleanMatrix
+
+
+def pack_counts(matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool) -> Piece | None:
+    """None if the values are not such numbers."""
+    backend, (rows, features) = matrix.backend, matrix.container.shape
+    found = backend.whole_codes(matrix.arrays, features, np.uint8)
+    found = found or backend.whole_codes(matrix.arrays, features, np.uint16)
+    if found is None or found[1].sum(dtype=np.int64) > min(len(matrix.values) + 16 * features, 2**30):
+        return None
+    codes, everything = found[0], np.arange(features)
+    by_row = matrix.owned(borrow)._replace(data=codes)
+    layout = SparseCodes(by_row, None, rows, features)
+    raw = Block(
+        backend, layout, everything, everything, found[1].astype(np.int64) + 1, np.zeros_like(everything)
+    )
+    with_classes = 4 * raw.slots.total * classes.size <= backend.table_bytes // 4
+    tables = backend.count(raw, classes if with_classes else Contexts.single_class(backend.xp, rows))[0]
+
+    offsets = (raw.slot_offsets + np.arange(features + 1)).astype(np.int32)  # of each one's values from 0 up
+    first = np.repeat(offsets[:-1], raw.levels)
+    value = np.arange(offsets[-1], dtype=np.int32) - first
+    stored, counts = to_host(tables.sum(axis=0, dtype=np.int32)), np.empty(offsets[-1], np.int32)
+    has_slot = np.flatnonzero(value)
+    counts[has_slot], counts[offsets[:-1]] = stored, rows - ragged_sums(stored, raw.slot_offsets)
+    # In their own type, so that a cut just below a value is where a dense matrix would have it.
+    typed = value.astype(matrix.values.dtype) if matrix.values.dtype.kind == "f" else value
+    cuts = fit_cuts(Runs(typed, counts, offsets).where(counts > 0), spec, rows)
+    if cuts.levels.max() > np.iinfo(codes.dtype).max + 1:
+        return None
+
+    places = np.repeat(offsets[:-1], np.diff(cuts.offsets)) + cuts.values.astype(np.int32)
+    below = offsets_of(np.bincount(places, minlength=offsets[-1])).astype(np.int32)
+    lookup = below[:-1] - below[first]
+    if (lookup != value).any():
+        layout.owed_recoding = lookup.astype(codes.dtype), offsets
+    if not borrow:  # kept data may be read by several threads, so it must not change later
+        raw.by_row()
+    if with_classes:
+        # A feature has as many slots as cuts, so a value's slot is one less than the cuts before it.
+        slot = np.where(lookup[has_slot] > 0, below[has_slot] - 1, -1)
+        layout.counted = classes, _added_up(backend.xp, tables, slot, len(cuts.values))[None]
+    return Piece(everything, cuts, [Stored(layout, everything, everything)])
+
+
+def _added_up(xp: ArrayModule, tables: Array, slot: Array, slots: int) -> Array:
+    """Adds each column of `tables` into its `slot`, if that is not -1. Most slots get exactly one."""
+    columns = np.arange(len(slot), dtype=np.int32)
+    source = np.full(slots + 1, -1, np.int32)
+    source[slot] = columns
+    result = xp.ascontiguousarray(tables.take(xp.asarray(np.maximum(source[:-1], 0)), axis=1))
+    result[:, xp.asarray(np.flatnonzero(source[:-1] < 0))] = 0
+    others = np.flatnonzero((slot >= 0) & (source[slot] != columns))
+    places = np.arange(len(tables))[:, None] * slots + slot[others]
+    xp.add.at(result.reshape(-1), xp.asarray(places.ravel()), tables[:, xp.asarray(others)].reshape(-1))
+    return result
