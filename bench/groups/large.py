@@ -43,9 +43,10 @@ def streaming(scale: Scale) -> Iterator[Row]:
         added = processes.scoring_memory(folder, "y", memory_limit=limit).added
         yield Row(f"Memory added: {name}", added, "the limit", limit, AtMost(1.25), in_bytes=True)
         work = ours.warm(name, partial(ours.scores, folder, "y", memory_limit=limit), AtMost(1.3))
-        yield from race(
-            [work], Rival("reading it whole", partial(ours.scores, folder, "y"), agreement.same_scores)
+        whole = Rival(
+            "reading it whole", lambda: ours.scores(pq.read_table(folder), "y"), agreement.same_scores
         )
+        yield from race([work], whole)
 
 
 def workers(scale: Scale) -> Iterator[Row]:

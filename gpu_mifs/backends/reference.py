@@ -131,13 +131,19 @@ def _count_sparse(block: Block, layout: SparseCodes, cells: Array, held: Array |
     lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
     lengths = pointers[lines + 1] - pointers[lines]
     for batch in batches_within(lengths, max(STEP, table.size)):
-        entry, line = ranges(pointers[lines[batch]], lengths[batch])
-        cell = cells[batch][line] if by_row else cells[indices[entry]]
-        column = indices[entry] if by_row else lines[batch][line]
+        own, sizes = lines[batch], lengths[batch]
+        if own[-1] - own[0] == len(own) - 1 and held is None:  # consecutive lines need no index
+            entry: Array = slice(pointers[own[0]], pointers[own[-1] + 1])
+        else:
+            entry = ranges(pointers[own], sizes)[0]
+        cell = np.repeat(cells[batch], sizes) if by_row else cells[indices[entry]]
+        column = indices[entry] if by_row else np.repeat(own, sizes)
         first = column if block.first_slots is None else block.first_slots[column]
         code = 1 if data is None else data[entry]
-        keys = cell * np.int64(table.shape[1]) + first + code - 1
-        table += np.bincount(keys[(first >= 0) & (code > 0)], minlength=table.size).reshape(table.shape)
+        keys = cell * np.int64(table.shape[1]) + (first + (code - np.int32(1)))
+        if block.first_slots is not None or data is not None:
+            keys = keys[(first >= 0) & (code > 0)]
+        table += np.bincount(keys, minlength=table.size).reshape(table.shape)
 
 
 def _with_level_zero(tables: Tables) -> tuple[Array, Array]:

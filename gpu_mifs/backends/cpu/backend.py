@@ -23,6 +23,7 @@ from gpu_mifs.threads import in_parallel_work, parallel_map
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
 MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster
+CODES_PER_STEP = 4  # bytes counted in one of those steps
 VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
 NO_ORDER = np.empty(0, np.uint32)
 
@@ -201,14 +202,17 @@ class NumbaBackend(Backend):
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8:
             arguments = codes, block.columns, offsets, block.most_levels, contexts.cells, counts
-            self._run(dense.count_codes, self._shares(len(block), byte_work), *arguments)
+            self._run(dense.count_codes, self._shares(len(block), byte_work / CODES_PER_STEP), *arguments)
             return
         planes = _aligned_zeros(len(contexts) * contexts.size, rows)
         spans = np.zeros((len(planes), 2), np.int64)
         for place, cells in enumerate(contexts.cells):
             own = slice(place * contexts.size, (place + 1) * contexts.size)
             dense.cell_planes(cells, NO_ORDER if grouped is None else grouped, planes[own], spans[own])
-        shares, out = self._shares(len(block), plane_work, offsets), counts.reshape(len(planes), -1)
+        shares, out = (
+            self._shares(len(block), plane_work / CODES_PER_STEP, offsets),
+            counts.reshape(len(planes), -1),
+        )
         if isinstance(layout, BitPlanes):
             first_plane = layout.first_plane[block.columns]
             self._run(dense.count_planes, shares, layout.planes, first_plane, offsets, planes, spans, out)

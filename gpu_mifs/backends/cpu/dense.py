@@ -69,17 +69,15 @@ def cell_planes(cells: Array, order: Array, planes: Array, spans: Array) -> None
 
 @helper
 def _count_tile(
-    planes: Array, origin: int, tile: int, context: Array, spans: Array, counts: Array, slot: int
+    planes: Array, origin: int, tile: int, context: Array, spans: Array, counts: Array, slots: tuple[int, int]
 ) -> None:
-    """Adds a feature's counts in the vectors from `tile` on. Its `planes` begin at the vector `origin`."""
+    """Adds a feature's counts in the vectors from `tile` on. Its first plane would start at word `origin`."""
     for cell in range(len(spans)):
         start, stop = max(spans[cell, 0], tile), min(spans[cell, 1], tile + TILE_VECTORS)
-        for plane in range(len(planes) if start < stop else 0):
-            own, theirs = (
-                plane * planes.shape[1] + (start - origin) * VECTOR_WORDS,
-                cell * context.shape[1] + start * VECTOR_WORDS,
-            )
-            counts[cell, index(slot + plane)] += common_bits(planes, own, context, theirs, stop - start)
+        own, theirs = origin + start * VECTOR_WORDS, cell * context.shape[1] + start * VECTOR_WORDS
+        for slot in range(slots[0], slots[1] if start < stop else 0):
+            counts[cell, index(slot)] += common_bits(planes, own, context, theirs, stop - start)
+            own += planes.shape[1]
 
 
 @kernel
@@ -89,9 +87,9 @@ def count_planes(
 ) -> None:  # fmt: skip
     """Here `counts` is the cells of all contexts by slots, and `context` has a plane for each of them."""
     for feature in range(first, last):
-        own = planes[first_plane[feature] : first_plane[feature] + offsets[feature + 1] - offsets[feature]]
+        origin, slots = first_plane[feature] * planes.shape[1], (offsets[feature], offsets[feature + 1])
         for tile in range(0, context.shape[1] // VECTOR_WORDS, TILE_VECTORS):
-            _count_tile(own, 0, tile, context, spans, counts, offsets[feature])
+            _count_tile(planes, origin, tile, context, spans, counts, slots)
 
 
 @kernel
@@ -110,6 +108,7 @@ def count_through_planes(
     for start in range(0, vectors, stretch):
         for feature in range(first, last):
             own, column = planes[: offsets[feature + 1] - offsets[feature]], codes[columns[feature], :rows]
+            slots = offsets[feature], offsets[feature + 1]
             for tile in range(start, min(start + stretch, vectors), TILE_VECTORS):
                 fill_planes(column[tile * vector_rows : (tile + TILE_VECTORS) * vector_rows], 1, own)
-                _count_tile(own, tile, tile, context, spans, counts, offsets[feature])
+                _count_tile(own, -tile * VECTOR_WORDS, tile, context, spans, counts, slots)

@@ -10,7 +10,8 @@ from gpu_mifs.backends.cpu.vectors import bits_of
 from gpu_mifs.counting.norms import MAX_GROWTH
 
 TILE = 512  # features whose running sums stay in the first-level cache
-MEMO_BITS = 13  # words give the same few tables again and again, so powers are remembered
+TWIN_BITS = 14
+MEMO_BITS = 12  # words give the same few tables again and again, so powers are remembered
 
 
 @helper
@@ -81,8 +82,8 @@ def term_sums(
 
 
 @helper
-def _memo_place(key: Scalar) -> Scalar:
-    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - MEMO_BITS)
+def _memo_place(key: Scalar, bits: int = MEMO_BITS) -> Scalar:
+    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - bits)
 
 
 @helper
@@ -122,27 +123,27 @@ def norms(
         np.empty(2**MEMO_BITS),
         np.empty(2**MEMO_BITS),
     )
-    # Few two-by-two tables are distinct, so each is reduced once: a key, then its three results.
-    known = np.empty((2**MEMO_BITS, 4), np.float64)
-    known_keys = known.view(np.uint64)
+    # Few two-by-two tables are distinct, so each is reduced once: `twins` has a key and its first feature.
+    two_by_two = conditions == 1 and classes <= 2
+    twin_bits = TWIN_BITS if two_by_two and last - first > 2**MEMO_BITS else 4
+    twins = np.empty((2**twin_bits, 2), np.uint64)
     for context in range(contexts):
-        for place in range(len(known)):
-            known_keys[place, 0] = ~np.uint64(0)
-        two_by_two = conditions == 1 and classes <= 2
+        for place in range(len(twins)):
+            twins[place, 0] = ~np.uint64(0)
         top, bottom = counts[context, 0, 0], counts[context, 0, classes - 1]
         own_peaks, own_excesses, own_shifts = peaks[context], excesses[context], shifts[context]
         for feature in range(index(first), index(last)):
-            key, home = np.uint64(0), np.uint64(0)
-            is_small = two_by_two and offsets[feature] + 1 == ends[feature] == offsets[feature + index(1)]
-            if is_small:
+            if two_by_two and offsets[feature] + 1 == ends[feature] == offsets[feature + index(1)]:
                 key = np.uint64(top[index(offsets[feature])]) << np.uint64(32) | np.uint64(
                     bottom[index(offsets[feature])]
                 )
-                home = _memo_place(key)
-                if known_keys[home, 0] == key:
-                    own_peaks[feature], own_excesses[feature] = known[home, 1], known[home, 2]
-                    own_shifts[feature] = known[home, 3]
+                home = _memo_place(key, twin_bits)
+                if twins[home, 0] == key:
+                    twin = twins[home, 1]
+                    own_peaks[feature], own_excesses[feature] = own_peaks[twin], own_excesses[twin]
+                    own_shifts[feature] = own_shifts[twin]
                     continue
+                twins[home, 0], twins[home, 1] = key, feature
             start, levels = offsets[feature], ends[feature] - offsets[feature] + 1
             hides = ends[feature] < offsets[feature + index(1)]
             peak_sum, excess, shift = 0, 0.0, 0.0
@@ -177,13 +178,6 @@ def norms(
                         math.exp(growth - shift) - math.exp(-shift) if shift else unit_excesses[place]
                     )
             own_peaks[feature], own_excesses[feature], own_shifts[feature] = peak_sum, excess, shift
-            if is_small:
-                known_keys[home, 0], known[home, 1], known[home, 2], known[home, 3] = (
-                    key,
-                    peak_sum,
-                    excess,
-                    shift,
-                )
 
 
 @kernel
