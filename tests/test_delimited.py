@@ -235,3 +235,13 @@ def test_pandas_is_not_imported(tmp_path):
     subprocess.run(
         [sys.executable, "-c", script, tmp_path / "a.csv"], cwd=Path(__file__).parents[1], check=True
     )
+
+
+def test_a_mapped_file_reads_as_a_loaded_one(tmp_path, monkeypatch):
+    (path := tmp_path / "a.csv").write_text("title\n\na,b,c\n1,x,2.5\n2,y,\n")
+    monkeypatch.setattr("gpu_mifs.inputs.delimited.source._MAP_FROM_BYTES", 1)
+    assert read_delimited([path], CsvOptions()).to_pydict() == {
+        "a": [1, 2],
+        "b": ["x", "y"],
+        "c": [2.5, None],
+    }

@@ -40,6 +40,9 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
                 client.register_plugin(_OwnGpu(devices))
         try:
             yield client
+        except KeyboardInterrupt:
+            logging.disable()  # Dask would report each task that closing it cuts short
+            raise
         except (distributed.comm.CommClosedError, distributed.client.FutureCancelledError) as error:
             raise BackendError(
                 f"the cluster was lost ({' '.join(str(error).split())}); run the job again"

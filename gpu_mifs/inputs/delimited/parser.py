@@ -1,5 +1,6 @@
 """The call of Arrow's CSV parser, and the checks for what it would misread."""
 
+import mmap
 import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -36,7 +37,7 @@ def parse(
     longest_block = max(_LEAST_BLOCK_BYTES, limits.MAX_LINE_BYTES + 2)
     block_size = min(max(_LEAST_BLOCK_BYTES, _BLOCK_ROWS * shard.row_bytes), longest_block)
     reading = csv.ReadOptions(column_names=shard.names, block_size=block_size)
-    body = pa.py_buffer(shard.data).slice(shard.body_start) or pa.py_buffer(b"\n")
+    body = _body(shard)
     with suppress(pa.ArrowInvalid):
         # Arrow is much faster if it may cut blocks at any line end, which is sound if each line is a row.
         if not shard.has_quotes or not any(b"\n" in cell for row in shard.sample for cell in row):
@@ -66,6 +67,17 @@ def parse(
         if ragged:
             raise _ragged_error(shard, ragged[0]) from None
         raise InputError(f"cannot read {shard.path}: {str(error).splitlines()[0]}") from None
+
+
+def _body(shard: Shard) -> pa.Buffer:
+    """In memory that Arrow owns. Its threads may let go of it late, and Python's would then abort an exit."""
+    if isinstance(shard.data, mmap.mmap) and shard.body_start < len(shard.data):
+        with pa.memory_map(str(shard.path)) as file:
+            return file.read_buffer().slice(shard.body_start)
+    content = memoryview(shard.data)[shard.body_start :] or memoryview(b"\n")
+    body = pa.allocate_buffer(len(content))
+    memoryview(body).cast("B")[:] = content
+    return body
 
 
 def _line_count(shard: Shard) -> int:
