@@ -19,7 +19,6 @@ from gpu_mifs.progress import log
 Answer = TypeVar("Answer")
 
 SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
-SPARSE_BYTES_PER_ENTRY = 32  # at most: a copy on the back end, its transpose, and codes
 
 
 def answer(X: Any, y: Any, options: Options, job: Job, question: Callable[[Engine], Answer]) -> Answer:
@@ -76,8 +75,7 @@ def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int],
         f"{len(source.schema.names):,}",
         backend.name,
     )
-    per_value = SPARSE_BYTES_PER_ENTRY if is_sparse(source.features) else 3 if job.passes > 1 else 1.5
-    needed = source.values * per_value
+    needed = source.values * _bytes_per_value(source, backend, options, job)
     is_small = needed < SURELY_FITS and options.memory_limit is None and backend.name != "cuda"
 
     def place(budget: int) -> Engine:
@@ -91,6 +89,15 @@ def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int],
         return Whole(pack_source(within, source, options, borrow=not job.outlives_call))
 
     return place, SURELY_FITS if is_small else _budget(backend, options)
+
+
+def _bytes_per_value(source: Source, backend: Backend, options: Options, job: Job) -> float:
+    """About what packing and counting add on the back end."""
+    if not is_sparse(source.features):
+        return 3 if job.passes > 1 else 1.5  # a code, and for many passes its bit planes
+    upload = 12 if backend.name == "cuda" and not source.on_gpu else 0
+    # Scoring by presence reads the indices where they lie. Anything else may take codes and a transpose.
+    return upload + (1 if options.bins == "presence" and job.passes == 1 else 20)
 
 
 def _budget(backend: Backend, options: Options) -> int:

@@ -18,7 +18,7 @@ try:
     from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "gpu_mifs.sklearn needs scikit-learn 1.6 or later; run: pip install 'gpu-mifs[sklearn]'"
+        "gpu_mifs.sklearn needs scikit-learn 1.6 or later; install gpu_mifs with the extra sklearn"
     ) from error
 
 __all__ = ["MISelector", "mutual_info_classif"]

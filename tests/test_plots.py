@@ -156,4 +156,4 @@ def test_says_how_to_install_matplotlib(arguments, tmp_path, monkeypatch, capsys
         gm.score(X, y, **WORDS).plot()
     assert main(["score", *arguments, str(tmp_path / "a.png")]) == 2
     out, err = capsys.readouterr()
-    assert out == "" and "gpu-mifs[plot]" in err
+    assert out == "" and "the extra plot" in err

@@ -1,5 +1,6 @@
 """The counting primitive, on every back end and layout, against counts made by hand."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -164,3 +165,16 @@ def test_word_counts_are_binned_from_their_own_tables(backend, bins, dtype):
         ["index", "levels", "cuts", "p_value"]
     )
     np.testing.assert_allclose(got.values, wanted.values, atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", ["dense", "csr"])
+def test_threads_may_ask_different_questions_of_the_same_packed_data(layout):
+    X, y = example()
+    packed = gm.pack(LAYOUTS[layout](np.tile(X, 20)), y, backend="numba")
+    methods = ["mrmr", "jmi", "cmi", "cmim"] * 10
+
+    def scores(method):
+        return gm.select(packed, k=5, method=method).table["score"].to_pylist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(scores, methods)) == list(map(scores, methods))

@@ -145,9 +145,11 @@ class Block:
         """Batches to count into full tables, and the features to count by sorting."""
         # Rounding up lets the steps of a greedy run share one plan.
         cells = 1 << (contexts.size * len(contexts) - 1).bit_length()
-        if self._plan is None or self._plan[0] != cells:
-            self._plan = (cells, *self._split(contexts.size, cells))
-        return self._plan[1] or ([] if self._plan[2] is not None else [self]), self._plan[2]
+        plan = self._plan  # read once, since another thread may be asking something else of the same data
+        if plan is None or plan[0] != cells:
+            plan = self._plan = (cells, *self._split(contexts.size, cells))
+        _, full, listed = plan
+        return full or ([self] if listed is None else []), listed
 
     def _split(self, size: int, cells: int) -> tuple[list["Block"], "Block | None"]:
         """As `_planned`, but neither where all fit one batch: a block that held itself is freed late."""
@@ -174,10 +176,11 @@ class Block:
         if parent is None or isinstance(self.layout, DenseCodes):
             counts = self.raw_counts(contexts.in_every_row())
         else:
-            if self._parent is None or self._parent[0] is not parent:
-                self._parent = (parent, self.raw_counts(parent)[0])
+            known = self._parent
+            if known is None or known[0] is not parent:
+                known = self._parent = (parent, self.raw_counts(parent)[0])
             counts = self.raw_counts(contexts)
-            contexts.add_other_rows(counts[0], self._parent[1])
+            contexts.add_other_rows(counts[0], known[1])
         shape = *contexts.totals.shape, self.slots.total
         return Tables(self.backend, counts.reshape(shape), contexts.totals, self.slots)
 

@@ -24,7 +24,7 @@ def require_matplotlib() -> None:
     try:
         import_module("matplotlib")
     except ImportError as error:
-        raise OptionError("a plot needs Matplotlib; run: pip install 'gpu-mifs[plot]'") from error
+        raise OptionError("a plot needs Matplotlib; install gpu_mifs with the extra plot") from error
 
 
 def plot_scores(scores: "Scores", k: int, ax: Any) -> Any:
