@@ -152,7 +152,7 @@ def test_command_writes_a_picture(command, name, start, arguments, tmp_path, cap
 
 def test_says_how_to_install_matplotlib(arguments, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(gm.OptionError, match=r"gpu-mifs\[plot\]"):
+    with pytest.raises(gm.OptionError, match="the extra plot"):
         gm.score(X, y, **WORDS).plot()
     assert main(["score", *arguments, str(tmp_path / "a.png")]) == 2
     out, err = capsys.readouterr()

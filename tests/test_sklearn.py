@@ -179,7 +179,7 @@ def test_pickle_holds_nothing_of_a_gpu(cuda, monkeypatch):
 def test_says_how_to_install_scikit_learn(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.base", None)
     monkeypatch.delitem(sys.modules, "gpu_mifs.sklearn")
-    with pytest.raises(ImportError, match=r"pip install 'gpu-mifs\[sklearn\]'"):
+    with pytest.raises(ImportError, match="the extra sklearn"):
         importlib.import_module("gpu_mifs.sklearn")
 
 
