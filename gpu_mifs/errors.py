@@ -24,6 +24,11 @@ class BackendError(MifsError):
     """The back end that was asked for does not work here."""
 
 
+def one_line(error: BaseException) -> str:
+    """Another library's message, to quote within one of ours."""
+    return " ".join(str(error).split())
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or the first few."""
     names = list(known)

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpu_mifs.errors import BackendError
+from gpu_mifs.errors import BackendError, one_line
 from gpu_mifs.threads import usable_cpus
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def _cpu_backend(name: str, threads: int) -> "Backend":
     try:
         import numba
     except (ImportError, OSError) as error:
-        raise BackendError(f"Numba cannot be used: {' '.join(str(error).split())}") from error
+        raise BackendError(f"Numba cannot be used: {one_line(error)}") from error
     if numba.config.DISABLE_JIT:
         raise BackendError("Numba cannot be used: NUMBA_DISABLE_JIT is set")
     from gpu_mifs.backends.cpu.backend import NumbaBackend

@@ -120,8 +120,6 @@ class Backend(ABC):
 
     def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
         pointers, indices, _ = matrix
-        if not len(indices):
-            return IndexCheck(True, True)
         rising = self.xp.ones(len(indices) + 1, bool)
         rising[1:-1] = indices[1:] > indices[:-1]
         rising[pointers] = True

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpu_mifs import backends
-from gpu_mifs.errors import BackendError, OptionError
+from gpu_mifs.errors import BackendError, OptionError, one_line
 from gpu_mifs.options import whole_number
 from gpu_mifs.threads import MAX_THREADS, usable_cpus
 
@@ -44,9 +44,7 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
             logging.disable()  # Dask would report each task that closing it cuts short
             raise
         except (distributed.comm.CommClosedError, distributed.client.FutureCancelledError) as error:
-            raise BackendError(
-                f"the cluster was lost ({' '.join(str(error).split())}); run the job again"
-            ) from error
+            raise BackendError(f"the cluster was lost ({one_line(error)}); run the job again") from error
 
 
 def local_cluster(workers: int, threads: int | None = None) -> Any:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_mifs.arrays import is_sparse, on_device
-from gpu_mifs.errors import InputError
+from gpu_mifs.errors import InputError, one_line
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.names import require_unique
 
@@ -102,7 +102,7 @@ def as_column(values: Any, what: str) -> "pa.ChunkedArray":
         if not isinstance(values, pa.Array | pa.ChunkedArray):
             values = _arrow_array(values)
     except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
-        reason = " ".join(str(error).split())[:120]
+        reason = one_line(error)[:120]
         raise InputError(
             f"{what} mixes types or has an unusable one ({reason}); make it numbers or text"
         ) from error

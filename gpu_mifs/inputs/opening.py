@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpu_mifs.errors import InputError, MifsError
+from gpu_mifs.errors import InputError, MifsError, one_line
 
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
@@ -35,7 +35,7 @@ def reading(path: Path) -> Iterator[None]:
         reason = "does not exist" if isinstance(error, FileNotFoundError) else "may not be opened"
         raise InputError(f"{path} {reason}; check the path and its permissions") from error
     except Exception as error:  # on a damaged file, the format libraries raise nearly every kind
-        reason = " ".join(str(error).split())[:160] or type(error).__name__
+        reason = one_line(error)[:160] or type(error).__name__
         raise InputError(
             f"{path} cannot be read ({reason}); if it is cut short or damaged, copy or save it again"
         ) from error

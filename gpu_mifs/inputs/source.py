@@ -91,9 +91,7 @@ def require_csv_for_its_options(X: Any, options: Options) -> None:
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
-    rows = dataset.features.shape[0]
-    if not 0 < rows <= MAX_ROWS:
-        raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
+    rows = checked_rows(dataset.features.shape[0])
     dataset = with_target(dataset, y, rows, options, needs_target)
     features, schema = features_of(dataset, options)
     if not 0 < len(schema.names) <= MAX_FEATURES:
@@ -101,6 +99,12 @@ def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool 
             f"X has {len(schema.names):,} features beside the target; give from 1 to {MAX_FEATURES:,}"
         )
     return Source(features, dataset.target, schema, rows)
+
+
+def checked_rows(rows: int) -> int:
+    if not 0 < rows <= MAX_ROWS:
+        raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
+    return rows
 
 
 def column_named(table: Any, name: str, role: str) -> Any:

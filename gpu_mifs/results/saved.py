@@ -15,7 +15,7 @@ import pyarrow as pa
 from gpu_mifs import __version__
 from gpu_mifs.atomic import replacing
 from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
-from gpu_mifs.errors import InputError, MifsError
+from gpu_mifs.errors import InputError, MifsError, one_line
 from gpu_mifs.inputs.opening import reading
 from gpu_mifs.limits import MAX_FEATURES
 from gpu_mifs.options import DATE_PARTS, SCORING, SELECTING, Options
@@ -69,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Selection:
     except (_DamageError, MifsError) as error:
         raise InputError(f"{path} is not a usable selection: {error}") from error
     except (ValueError, RecursionError, OverflowError, pa.ArrowException) as error:
-        reason = " ".join(str(error).split())[:120]
+        reason = one_line(error)[:120]
         raise InputError(
             f"{path} is not a usable selection: it is damaged or is not JSON ({reason})"
         ) from error

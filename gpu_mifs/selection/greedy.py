@@ -41,8 +41,9 @@ class Pool(Protocol):
 class LocalPool:
     def __init__(self, packed: Packed, found: Findings, eligible: Array, k: int, options: Options) -> None:
         if 0 < (likely := LIKELY_PER_PICK * k) < len(eligible) // 10:
+            most_relevant = np.argpartition(-found["score"], likely)[:likely]
             for block in packed.blocks:
-                block.expect(np.argpartition(-found["score"], likely)[:likely])
+                block.expect(most_relevant)
         self.packed, self.picks = packed, list[int]()
         self.candidates = Candidates(
             ready_for_steps(packed, eligible, options), Running.start(found, eligible, options), options

@@ -24,33 +24,18 @@ def collection_parts(X: Any, y: Any, options: Options, client: Any) -> Wide | Ta
         raise OptionError("text names a column of a frame, but X is an array; leave it out")
     if options.text is not None or is_sparse(X._meta):
         return _row_shards(X, y, options, client)
+    y = client.compute(y) if library_of(y) == "dask" else y
     if is_frame:
         label_of = {str(label): label for label in X.columns}
         require_unique([str(label) for label in X.columns])
         labels = [label_of[name] for name in features_beside(list(label_of), y, options)]
         first = X[[label_of[y], labels[0]] if isinstance(y, str) else labels[:1]]
-        target = client.submit(_pair, client.compute(first), _computed(y, client), pure=False)
-        return Wide(
-            np.full(len(labels), FRAME_BYTES), None, lambda batch: client.compute(X[labels[batch]]), target
-        )
+        widths = np.full(len(labels), FRAME_BYTES)
+        return Wide(widths, None, lambda batch: client.compute(X[labels[batch]]), client.compute(first), y)
     if np.isnan(X.shape[1]):
         X = X.compute_chunk_sizes()
-    target = client.submit(_pair, client.compute(X[:, :1]), _computed(y, client), pure=False)
-    return Wide(
-        np.full(X.shape[1], X.dtype.itemsize),
-        None,
-        lambda batch: client.compute(X[:, batch]),
-        target,
-        is_matrix=True,
-    )
-
-
-def _computed(y: Any, client: Any) -> Any:
-    return client.compute(y) if library_of(y) == "dask" else y
-
-
-def _pair(data: Any, y: Any) -> tuple[Any, Any]:
-    return data, y
+    widths, first = np.full(X.shape[1], X.dtype.itemsize), client.compute(X[:, :1])
+    return Wide(widths, None, lambda batch: client.compute(X[:, batch]), first, y, is_matrix=True)
 
 
 def _row_shards(X: Any, y: Any, options: Options, client: Any) -> Tall:

@@ -33,11 +33,11 @@ class ColumnBlocks:
     """What `gm.pack` returns for data in blocks. Pass it in place of X and y."""
 
     def __init__(self, wide: Wide, runner: Runner, work: Work, job: Job) -> None:
-        self._wide, self._runner, self._options, self._work = wide, runner, work.options, work
+        self._wide, self._runner, self._work = wide, runner, work
         job.check_features(len(wide.widths))
         given = work.options.names
         self._names = wide.names if given is None else given_names(given, len(wide.widths))
-        target = runner.hold(tasks.read_target, wide.target, work, job.needs_target)
+        target = runner.hold(tasks.read_target, wide.target, wide.y, work, job.needs_target)
         self._rows = runner.map(tasks.rows_of, [(target,)])[0]
         room = work.budget // LOADED_SHARE
         if job.passes == 1:
@@ -69,11 +69,11 @@ class ColumnBlocks:
         """A first pass, for what no block knows alone: the complete rows, and which feature is which."""
         surveys = self._runner.map(tasks.survey, list(zip(recipes, works, strict=True)), "surveying")
         names = self._join_schemas([survey.schema for survey in surveys]).names
-        if self._options.missing == "complete":
+        if self._work.options.missing == "complete":
             incomplete = np.bitwise_or.reduce([survey.incomplete for survey in surveys])
             lacking = self._gathered([{"": survey.lacking} for survey in surveys])[""]
             target = self._runner.hold(tasks.complete_rows, target, incomplete, lacking, names)
-        given, own = self._options.column_bins or {}, [dict[str | int, str]() for _ in works]
+        given, own = self._work.options.column_bins or {}, [dict[str | int, str]() for _ in works]
         for feature, spec in zip(
             find_features(list(given), names, "column_bins"), given.values(), strict=True
         ):
@@ -108,7 +108,7 @@ class ColumnBlocks:
         fits = [fit for fit, _ in facts]
         schema = self._join_schemas([fit.schema for fit in fits])
         bins = FittedBins.joined([fit.bins for fit in fits]).take(self._places)
-        self.fit = replace(fits[0], schema=schema, bins=bins, options=self._options.effective(PACKING))
+        self.fit = replace(fits[0], schema=schema, bins=bins, options=self._work.options.effective(PACKING))
         self.backend_name = "+".join(sorted({name for _, name in facts}))
 
     def _home(self, feature: int) -> tuple[int, int]:

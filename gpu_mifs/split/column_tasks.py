@@ -9,7 +9,7 @@ from gpu_mifs.arrays import Array, code_dtype, to_host
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.containers import is_table, read_container
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.source import Schema, Source, source_of
+from gpu_mifs.inputs.source import Schema, Source, checked_rows, source_of, with_target
 from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
 from gpu_mifs.packing.packed import Fit, Packed
@@ -26,25 +26,25 @@ class Survey(NamedTuple):
     lacking: Array
 
 
-def _source(data: Any, y: Any, options: Options, needs_target: bool = False) -> Source:
+def _dataset(data: Any) -> Dataset:
+    return data if isinstance(data, Dataset) else read_container(data, as_table=True)
+
+
+def _source(recipe: Recipe, options: Options) -> Source:
+    data = loaded(recipe)
     if isinstance(data, Source):
         return data
-    dataset = data if isinstance(data, Dataset) else read_container(data, as_table=True)
-    # A block of a table has no dropped columns any more.
-    return source_of(
-        dataset,
-        y,
-        options.changed(drop=()) if is_table(dataset.features) else options,
-        needs_target=needs_target,
-    )
+    dataset = _dataset(data)
+    if is_table(dataset.features):  # a block of a table has no dropped columns any more
+        options = options.changed(drop=())
+    return source_of(dataset, None, options, needs_target=False)
 
 
-def read_target(recipe: Recipe, work: Work, needed: bool) -> Target:
-    # The one feature beside the target must not be lost to its date parts.
-    options = work.options.changed(names=None, date_parts=("year",))
-    data, y = loaded(recipe)
-    source = _source(data, y, options, needed)
-    target = encode_target(work.backend(), source.target, source.rows, options.target_bins)
+def read_target(recipe: Recipe, y: Any, work: Work, needed: bool) -> Target:
+    dataset = _dataset(loaded(recipe))
+    rows = checked_rows(dataset.features.shape[0])
+    values = with_target(dataset, y, rows, work.options, needed).target
+    target = encode_target(work.backend(), values, rows, work.options.target_bins)
     return target._replace(codes=to_host(target.codes))
 
 
@@ -53,7 +53,7 @@ def rows_of(target: Target) -> int:
 
 
 def survey(recipe: Recipe, work: Work) -> Survey:
-    source = _source(loaded(recipe), None, work.options)
+    source = _source(recipe, work.options)
     incomplete, lacking = missing_in(work.backend(), source.features)
     return Survey(source.schema, np.packbits(incomplete), lacking)
 
@@ -66,7 +66,7 @@ def complete_rows(target: Target, incomplete: Array, lacking: Array, names: list
 
 def pack(recipe: Recipe, target: Target, work: Work) -> Packed:
     return pack_source(
-        work.backend(), _source(loaded(recipe), None, work.options), work.options, borrow=False, target=target
+        work.backend(), _source(recipe, work.options), work.options, borrow=False, target=target
     )
 
 
@@ -118,8 +118,7 @@ def against(packed: Packed, target: Codes, options: Options) -> Array:
 
 def step(
     packed: Packed, before: tuple[Running, Any], options: Options, reference: float | None,
-    closed: int | None,
-    pick: Codes | None, *earlier: Codes,
+    closed: int | None, pick: Codes | None, *earlier: Codes,
 ) -> tuple[Running, Contenders | None]:  # fmt: skip
     """Scores a block against the last pick, and finds its contenders. `earlier` is for sleepers."""
     candidates = Candidates(packed, before[0].copy(), options)

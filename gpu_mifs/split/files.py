@@ -15,8 +15,9 @@ from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading, root_of
 from gpu_mifs.memory import free_host_bytes
 from gpu_mifs.options import Options
 from gpu_mifs.split import shard_sources
-from gpu_mifs.split.parts import Tall, Wide
+from gpu_mifs.split.parts import Tall, Wide, blank_rows
 
+TABLE_FORMATS = ("CSV", "Arrow", "Parquet")
 WHOLE_SHARE = 2  # data is read whole if the budget is this many times its size
 SURELY_SMALL = 2**20  # bytes on disk
 FASTER_IN_BLOCKS, MOST_FOOTER_COLUMNS = 2**28, 2000
@@ -30,7 +31,7 @@ def better_in_parts(X: Any, y: Any, options: Options, passes: float) -> Wide | T
     if options.memory_limit is None and sum(map(_size, paths)) < SURELY_SMALL:
         return None
     kind = shared_format(paths)
-    is_table = kind in ("CSV", "Arrow", "Parquet")
+    is_table = kind in TABLE_FORMATS
     by_columns = kind in ("Parquet", "npy") and options.text is None
     if not by_columns and (len(paths) == 1 or (is_table and options.text is None)):
         return None
@@ -47,7 +48,7 @@ def file_parts(paths: Sequence[Path], y: Any, options: Options) -> Wide | Tall:
     paths, kind = [path.absolute() for path in paths], shared_format(paths)  # workers have other folders
     if kind == "npy":
         return _npy_columns(paths, y)
-    if kind in ("CSV", "Arrow", "Parquet") and options.text is None:
+    if kind in TABLE_FORMATS and options.text is None:
         return _table_columns(paths, kind, y, options)
     column, root = y if isinstance(y, str) else None, root_of(paths)
     shards = [
@@ -86,10 +87,9 @@ def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wi
         widths = dict.fromkeys(read_files(paths[:1], options.csv).features.column_names, 8.0)
     names = features_beside(list(widths), y, options)
     read = partial(_read_columns, paths, options)
-    target = partial(_with_y, partial(read, [y, names[0]] if isinstance(y, str) else names[:1]), y)
-    return Wide(
-        np.array([widths[name] for name in names]), rows, lambda batch: partial(read, names[batch]), target
-    )
+    target = partial(read, [y, names[0]] if isinstance(y, str) else names[:1])
+    own_widths = np.array([widths[name] for name in names])
+    return Wide(own_widths, rows, lambda batch: partial(read, names[batch]), target, y)
 
 
 def features_beside(columns: list[str], y: Any, options: Options) -> list[str]:
@@ -101,10 +101,6 @@ def features_beside(columns: list[str], y: Any, options: Options) -> list[str]:
     if not names:
         raise InputError("X has 0 features beside the target; give at least one")
     return names
-
-
-def _with_y(read: Any, y: Any) -> tuple[Dataset, Any]:
-    return read(), y
 
 
 def _read_columns(paths: list[Path], options: Options, names: list[str]) -> Dataset:
@@ -132,30 +128,20 @@ def _npy_columns(paths: list[Path], y: Any) -> Wide:
                 f"{path} has {shape[1]:,} features, but {paths[0]} has {width:,}; shards must be alike"
             )
     lengths = [shape[0] for shape, _ in layouts]
-    target = partial(_with_y, partial(_blank, sum(lengths)), y)
     read = partial(_read_npy_columns, paths, lengths, dtype)
     return Wide(
         np.full(width, dtype.itemsize),
         sum(lengths),
         lambda batch: partial(read, batch),
-        target,
+        partial(blank_rows, sum(lengths)),
+        y,
         is_matrix=True,
     )
 
 
-def _blank(rows: int) -> Dataset:
-    return Dataset(np.broadcast_to(0, (rows, 1)))
-
-
 def _read_npy_columns(paths: list[Path], lengths: list[int], dtype: Any, batch: slice) -> Dataset:
-    block, done = (
-        np.empty(
-            (sum(lengths), batch.stop - batch.start),
-            dtype,
-            "C" if _mapped(paths[0]).flags.c_contiguous else "F",
-        ),
-        0,
-    )
+    order: Any = "C" if _mapped(paths[0]).flags.c_contiguous else "F"
+    block, done = np.empty((sum(lengths), batch.stop - batch.start), dtype, order), 0
     for path, rows in zip(paths, lengths, strict=True):
         step = max(1, MAPPED_BYTES // max(_mapped(path).strides[0], block.itemsize * block.shape[1]))
         for start in range(0, rows, step):

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs.arrays import is_sparse
-from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.names import IndexNames
 from gpu_mifs.inputs.source import Schema, Source
-from gpu_mifs.split.parts import Tall, Wide
+from gpu_mifs.split.parts import Tall, Wide, blank_rows
 
 
 def divided(source: Source) -> Wide | Tall:
@@ -20,14 +19,14 @@ def divided(source: Source) -> Wide | Tall:
     # Nothing is loaded, so a column costs little more than its codes.
     widths = np.ones(len(source.schema.names))
     named = None if source.schema.kind == "matrix" else source.schema.names
-    target = partial(tuple, [Dataset(np.broadcast_to(0, (source.rows, 1))), source.target])
     return Wide(
         widths,
         source.rows,
         lambda batch: partial(_columns, source, batch),
-        target,
+        partial(blank_rows, source.rows),
+        source.target,
         named,
-        not isinstance(features, list),
+        is_matrix=not isinstance(features, list),
     )
 
 

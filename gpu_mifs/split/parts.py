@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gpu_mifs import backends
 from gpu_mifs.arrays import Array
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.options import Options
 
 # A function that loads the part, or a future for the part itself.
@@ -17,6 +20,11 @@ def loaded(recipe: Recipe) -> Any:
     return recipe() if callable(recipe) else recipe
 
 
+def blank_rows(rows: int) -> Dataset:
+    """Stands in for a matrix where only its length matters."""
+    return Dataset(np.broadcast_to(0, (rows, 1)))
+
+
 @dataclass(frozen=True)
 class Wide:
     """A table or a dense matrix, which is cut into blocks of columns so that bins stay exact."""
@@ -24,7 +32,8 @@ class Wide:
     widths: Array  # the bytes that a row of each column takes once it is loaded
     rows: int | None  # if known before reading
     recipe: Callable[[slice], Recipe]  # for a Dataset, container or Source with these columns
-    target: Recipe  # for a pair: data with the target's column or any other, and `y` for it
+    target: Recipe  # for data with all the rows, and with the target's column if `y` names one
+    y: Any
     names: Sequence[str] | None = None  # of a matrix's features, if it has any
     is_matrix: bool = False
 
@@ -37,9 +46,7 @@ class Wide:
 class Tall:
     """A sparse matrix, which is cut into shards of rows whose counts add."""
 
-    shards: Sequence[
-        tuple[str, Recipe, int]
-    ]  # each one's name, a recipe for a Source or matrix, and about its bytes
+    shards: Sequence[tuple[str, Recipe, int]]  # each one's name, recipe for a Source, and rough bytes
     y: Any
 
     @property

@@ -74,9 +74,7 @@ class Cut(NamedTuple):
     """How a piece of a shard becomes a piece of the whole."""
 
     rows: slice | Array
-    columns: (
-        Array | None
-    )  # each of the shard's features' index in the whole, or -1; None if they are the same
+    columns: Array | None  # each feature's index in the whole, or -1; None if they are the same
     features: int
     dtype: np.dtype[Any]
 
@@ -103,7 +101,7 @@ def runs(shard: Shard, cut: Cut, work: Work) -> Runs:
 
 
 def run_counts(own: Runs) -> Array:
-    return own.lengths.copy()
+    return own.lengths
 
 
 def holders(shard: Shard, cut: Cut, work: Work) -> Array:

@@ -85,7 +85,7 @@ class DaskRunner:
         return self._gathered(self._awaited(futures, label))
 
     def _awaited(self, futures: list[Any], label: str) -> list[Any]:
-        for future in _shown(futures, label, self.progress) if label else ():
+        for future in track(futures, len(futures), label, self.progress) if label else ():
             if future.exception() is not None:
                 self._gathered([future])  # raises
         return futures

@@ -11,8 +11,7 @@ from gpu_mifs.engine import Job
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.containers import as_column
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.source import Schema, Source, given_names, with_target
-from gpu_mifs.limits import MAX_ROWS
+from gpu_mifs.inputs.source import Schema, Source, checked_rows, given_names, with_target
 from gpu_mifs.split import row_tasks as tasks
 from gpu_mifs.split.parts import Work
 
@@ -21,9 +20,7 @@ def whole_source(
     y: Any, names: list[str], summaries: list[tasks.Summary], work: Work, job: Job
 ) -> tuple[Source, list[Array | None]]:
     """The source that the shards make together, with no entries, and where each one's features lie in it."""
-    rows = sum(len(summary.incomplete) for summary in summaries)
-    if not 0 < rows <= MAX_ROWS:
-        raise InputError(f"X has {rows:,} rows; give from 1 to {MAX_ROWS:,}")
+    rows = checked_rows(sum(len(summary.incomplete) for summary in summaries))
     options, first = work.options, summaries[0]
     schema, columns = first.schema, list[Array | None]([None] * len(summaries))
     if first.schema.kind in ("ids", "text"):

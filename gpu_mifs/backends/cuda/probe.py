@@ -7,7 +7,7 @@ import numpy as np
 
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.binning.statistics import Columns
-from gpu_mifs.errors import BackendError
+from gpu_mifs.errors import BackendError, one_line
 
 # By process, because CUDA does not survive a fork, and by device.
 _backends: dict[tuple[int, int], CudaBackend] = {}
@@ -23,9 +23,7 @@ def working_backend() -> CudaBackend:
         except ModuleNotFoundError:
             _failures[process] = "CuPy is not installed; install gpu_mifs with the extra cuda12 or cuda13"
         except Exception as error:  # CuPy raises many types, depending on what is missing
-            _failures[process] = (
-                f"CuPy cannot run a kernel ({type(error).__name__}: {' '.join(str(error).split())})"
-            )
+            _failures[process] = f"CuPy cannot run a kernel ({type(error).__name__}: {one_line(error)})"
     raise BackendError(f"the GPU cannot be used: {_failures[process]}")
 
 
