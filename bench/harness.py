@@ -19,8 +19,8 @@ class Scale:
 
     factor: float
 
-    def __call__(self, size: int) -> int:
-        return max(min(size, 1000), round(size * self.factor))
+    def __call__(self, size: int, least: int = 1000) -> int:
+        return max(min(size, least), round(size * self.factor))
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,29 @@ def is_sparse(matrix: Any) -> bool:
     return hasattr(matrix, "tocsr")
 
 
+def is_on_gpu(matrix: Any) -> bool:
+    """Of a dense or a sparse matrix."""
+    return on_device(getattr(matrix, "data", None) if is_sparse(matrix) else matrix)
+
+
 def to_host(array: Array) -> Array:
     return array.get() if on_device(array) else np.asarray(array)
+
+
+def is_zero(values: Array) -> Array:
+    """As `values == 0`. CuPy would count float32 subnormals too, so on a GPU their bits are compared."""
+    if on_device(values) and values.dtype == np.float32:
+        return (values.view(np.uint32) << 1) == 0
+    return values == 0
+
+
+def group_maxima(xp: ArrayModule, values: Array, group: Array, groups: int) -> Array:
+    """The largest of each group's `values`, which are not negative; 0 for a group with none."""
+    # CuPy's `maximum.at` rounds float64 to float32. Such floats are ordered as their bits are.
+    bits = values.view(f"i{values.itemsize}")
+    maxima = xp.zeros(groups, bits.dtype)
+    xp.maximum.at(maxima, group, bits)
+    return maxima.view(values.dtype)
 
 
 def offsets_of(lengths: Array, xp: ArrayModule = np) -> Array:

@@ -116,7 +116,7 @@ class Options:
                 continue
             if "within" in metadata:
                 self._set(name, whole_number(name, value, *metadata["within"]))
-            # Tests hand in a back end itself, so that the CUDA one can run on an emulator.
+            # Tests hand in a back end itself, which they may have retuned.
             is_backend = name == "backend" and hasattr(value, "xp")
             if (
                 "choices" in metadata

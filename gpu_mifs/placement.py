@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from gpu_mifs import backends
 from gpu_mifs.arrays import is_sparse
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.backends.cuda.memory import ran_out, release_unused
 from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import BackendError, InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
@@ -27,13 +28,14 @@ def answer(X: Any, y: Any, options: Options, job: Job, question: Callable[[Engin
     while True:
         try:
             return question(place(budget))
-        except MemoryError as error:
-            if type(error).__name__ != "OutOfMemoryError":  # CuPy's; the host's says nothing about blocks
+        except (MemoryError, RuntimeError) as error:
+            if not ran_out(error):  # the host's lack of memory says nothing about blocks
                 raise
             if (budget := budget // 2) < LEAST_MEMORY:
                 raise BackendError(
                     f"the GPU has no room for even one column ({error}); use backend='numba'"
                 ) from None
+        release_unused()
         log.info("out of GPU memory; starting again within %s MB", f"{budget / 1e6:,.1f}")
 
 
@@ -95,9 +97,9 @@ def _bytes_per_value(source: Source, backend: Backend, options: Options, job: Jo
     """About what packing and counting add on the back end."""
     if not is_sparse(source.features):
         return 3 if job.passes > 1 else 1.5  # a code, and for many passes its bit planes
-    upload = 12 if backend.name == "cuda" and not source.on_gpu else 0
+    upload = 16 if backend.name == "cuda" and not source.on_gpu else 0
     # Scoring by presence reads the indices where they lie. Anything else may take codes and a transpose.
-    return upload + (1 if options.bins == "presence" and job.passes == 1 else 20)
+    return upload + (1 if options.bins == "presence" and job.passes == 1 else backend.transposing_bytes)
 
 
 def _budget(backend: Backend, options: Options) -> int:

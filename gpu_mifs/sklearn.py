@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_mifs import api
-from gpu_mifs.arrays import Array, is_sparse, on_device
+from gpu_mifs.arrays import Array, is_on_gpu, is_sparse
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import as_array, is_table, library_of
 from gpu_mifs.options import Options
+from gpu_mifs.packing import device_sparse
 
 try:
     from sklearn.base import BaseEstimator
@@ -102,6 +103,8 @@ class MISelector(SelectorMixin, BaseEstimator):
             return X.select(kept)
         if library_of(X) == "pandas":  # the labels change only if the fit saw none, or numbers
             return X.iloc[:, kept].set_axis(self.get_feature_names_out(), axis=1)
+        if is_sparse(X) and is_on_gpu(X):
+            return device_sparse.rebuilt(X, "csc" if X.format == "csc" else "csr", columns=kept)
         return (X.tocsr() if is_sparse(X) and X.format != "csc" else X)[:, kept]
 
     def _get_support_mask(self) -> Array:
@@ -168,6 +171,6 @@ def _rows_by_columns(X: Any) -> Any:
     if library_of(X) in ("pandas", "polars", "pyarrow") and len(getattr(X, "shape", ())) == 2:
         return X
     matrix = X if is_sparse(X) else as_array(X, "X")
-    if not on_device(getattr(matrix, "data", None) if is_sparse(matrix) else matrix):
+    if not is_on_gpu(matrix):
         check_array(matrix, accept_sparse=True, dtype=None, ensure_all_finite=False)
     return matrix

@@ -1,45 +1,48 @@
-"""One suite runs on NumPy, Numba, and CUDA: on a GPU where there is one, and otherwise on the emulator.
+"""One suite runs on NumPy, Numba, and CUDA: on a GPU, or under tests/mock_cuda. Otherwise CUDA is skipped.
 
-GPU_MIFS_TEST_REQUIRE turns a skip into a failure: "kernels" for the two checks that need no GPU, and
-"gpu" for a real one.
+`-m cuda` chooses the tests that use the fixture `cuda`. GPU_MIFS_TEST_REQUIRE turns skips into failures:
+"kernels" for the compiler and the emulator, "cuda" also for the CUDA back end, and "gpu" demands a real GPU.
 """
 
+import importlib
 import os
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 from gpu_mifs import BackendError, backends
-from gpu_mifs.backends.cuda.backend import CudaBackend
-from tests import emulator
-from tests.emulator import cupy, sparse
+from tests import mock_cuda
 
 REQUIRED = os.environ.get("GPU_MIFS_TEST_REQUIRE")
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)  # ahead of the choice by marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if "cuda" in item.fixturenames or parameters.get("backend") == "cuda":
+            item.add_marker(pytest.mark.cuda)
+
+
 def skip_kernel_check(reason):
-    if reason and REQUIRED == "kernels":
+    if reason and REQUIRED in ("kernels", "cuda"):
         pytest.fail(f"a kernel check cannot run: {reason}")
     if reason:
         pytest.skip(reason)
 
 
-@cache
-def _emulated_backend():
-    return CudaBackend(cupy)
-
-
 @pytest.fixture
-def cuda():
+def cuda(request):
+    assert request.node.get_closest_marker("cuda"), "ask for `cuda` or `backend` as an argument"
+    if REQUIRED == "gpu" and mock_cuda.IS_ACTIVE:
+        pytest.fail("a GPU is required, and the mock CUDA runtime is none")
     try:
         return backends.load("cuda")
     except BackendError as error:
-        if REQUIRED == "gpu":
+        if REQUIRED in ("cuda", "gpu") or mock_cuda.IS_ACTIVE:
             pytest.fail(str(error))
-    skip_kernel_check(emulator.emulator_missing())
-    return _emulated_backend()
+        pytest.skip("there is no GPU; tests/mock_cuda/run runs this test without one")
 
 
 @pytest.fixture(params=["numpy", "numba", "cuda"])
@@ -50,8 +53,7 @@ def backend(request):
 
 @pytest.fixture
 def device_sparse(cuda):
-    """`cupyx.scipy.sparse`, or its stand-in."""
-    return sparse if cuda.xp is cupy else pytest.importorskip("cupyx.scipy.sparse")
+    return importlib.import_module("cupyx.scipy.sparse")
 
 
 @pytest.fixture

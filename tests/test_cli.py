@@ -177,7 +177,7 @@ def test_the_demo_ranks_tens_of_thousands_of_words(run, monkeypatch):
     out = run("demo")
     assert int(re.search(r"([\d,]+) words,", out)[1].replace(",", "")) > 20_000
     assert re.search(r"^feature +score +present +top_class$", out, re.MULTILINE)
-    assert set(re.findall(r"^(\w+) +[\d.]+ ms$", out, re.MULTILINE)) >= {"numpy", "numba"}
+    assert set(re.findall(r"^(\w+) +[\d.]+ ms(?:, the same .*)?$", out, re.MULTILINE)) >= {"numpy", "numba"}
 
 
 def test_apply_reads_missing_words_as_the_fit_did(run):

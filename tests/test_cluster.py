@@ -7,28 +7,28 @@ import re
 import subprocess
 import sys
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import psutil
 import pyarrow.csv
 import pytest
-from distributed import Client
 from scipy import sparse
 
 import gpu_mifs as gm
 from gpu_mifs.cli import main
-from gpu_mifs.cli.cluster import local_cluster
 from gpu_mifs.selection import greedy
 from tests import split_data
 from tests.split_data import assert_same
+
+da, dd, distributed = map(pytest.importorskip, ["dask.array", "dask.dataframe", "distributed"])
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
 
 @pytest.fixture(scope="module")
 def client():
-    with local_cluster(2, threads=1) as cluster, Client(cluster, set_as_default=False) as client:
+    from gpu_mifs.cli.cluster import local_cluster
+
+    with local_cluster(2, threads=1) as cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
 

@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from tests import emulator, reference
+from tests import reference
+from tests.optional import pl
 
 NAMES = list("abcde")
 
@@ -111,8 +111,9 @@ FORMS = {
         {"a": "int8", "b": "Int64", "c": "float[pyarrow]"}
     ),
     "pandas sparse": lambda X: pd.DataFrame(columns(X)).astype(pd.SparseDtype(float, 0)),
-    "polars": lambda X: pl.DataFrame(columns(X)),
 }
+if pl:
+    FORMS["polars"] = lambda X: pl.DataFrame(columns(X))
 
 
 def snapshot(data):
@@ -192,11 +193,11 @@ def test_masked_values_are_missing():
 @pytest.mark.parametrize(
     "form",
     [
-        pd.Series, pl.Series, pa.array, tuple,
+        pd.Series, pa.array, tuple,
         lambda y: pd.Series(y, dtype="category"),
         pd.Categorical,
         lambda y: pd.DataFrame({"y": y}),
-        lambda y: pl.DataFrame({"y": y}),
+        *([pl.Series, lambda y: pl.DataFrame({"y": y})] if pl else []),
         lambda y: pa.table({"y": y}),
         lambda y: pa.chunked_array([y[:7], y[7:]]),
         lambda y: np.array(y, float),
@@ -220,40 +221,3 @@ def test_packed_data_does_not_follow_later_changes(backend, form):
     for array in (y, *((data.data, data.indices) if sparse.issparse(data) else (data,))):
         array[...] = 0
     reference.assert_matches(gm.score(packed), expected("categorical"))
-
-
-@pytest.fixture(params=["C", "F", "csr", "csc", "coo"])
-def to_device(request, cuda, device_sparse):
-    if request.param in ("C", "F"):
-        return lambda X: cuda.xp.asarray(np.asarray(X, order=request.param))
-    return lambda X: getattr(device_sparse, f"{request.param}_matrix")(sparse.coo_matrix(X))
-
-
-@pytest.mark.parametrize("spec", ["auto", "presence", "quantile:4", "width:5"])
-def test_input_on_the_gpu_stays_there(cuda, to_device, spec):
-    X, y = example(20_000)
-    data, target = to_device(X), cuda.xp.asarray(y)
-    before = emulator.device.bytes_to_host
-    scores = gm.score(data, target, bins=spec, backend=cuda)
-    assert emulator.device.bytes_to_host - before < len(X)  # less than one column of byte codes
-    wanted = gm.score(X, y, bins=spec, backend="numpy").values
-    np.testing.assert_allclose(scores.values, wanted, rtol=0, atol=1e-12)
-    np.testing.assert_array_equal(as_matrix(data.get()), X)
-
-
-def test_a_messy_sparse_matrix_on_the_gpu(cuda, device_sparse):
-    X, y = example()
-    host = messy(X, sparse.csr_matrix)
-    data = device_sparse.csr_matrix(host)
-    reference.assert_matches(gm.score(data, y, backend=cuda), expected())
-    np.testing.assert_array_equal(data.data.get(), host.data)
-
-
-@pytest.mark.parametrize("codes", [False, True])
-def test_transform_on_the_gpu(cuda, to_device, codes):
-    X, y = example()
-    data = to_device(X)
-    kept = gm.score(data, y, backend=cuda).keep(k=4)
-    result = kept.transform(data, codes=codes)
-    assert type(result) is type(data)
-    np.testing.assert_array_equal(as_matrix(result.get()), kept.transform(X, codes=codes))

@@ -4,10 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import scipy.sparse
 
-from tests.emulator import CompileError, KernelError, device, emulator_missing, nvrtc, nvrtc_missing, sparse
-from tests.emulator import cupy as xp
+from tests.emulator import CompileError, Kernel, KernelError, emulator_missing, kernel, nvrtc, nvrtc_missing
 
 needs_emulator = pytest.mark.skipif(emulator_missing() is not None, reason=str(emulator_missing()))
 needs_nvrtc = pytest.mark.skipif(nvrtc_missing() is not None, reason=str(nvrtc_missing()))
@@ -39,39 +37,35 @@ INSTANCE = "histogram<unsigned char>"
 CODES = np.random.default_rng(0).integers(7, size=1000, dtype=np.uint8)
 
 
-def load(source, name):
-    return xp.RawModule(code=source, options=("--std=c++17",), name_expressions=[name]).get_function(name)
-
-
 def run_histogram(source=HISTOGRAM, grid=(3,), block=(64,), shared_mem=28, **changed):
     arguments = {
-        "codes": xp.asarray(CODES),
+        "codes": CODES,
         "rows": np.int32(len(CODES)),
         "levels": np.int32(7),
-        "table": xp.zeros(7, np.uint32),
-        "total": xp.zeros(1, np.int32),
+        "table": np.zeros(7, np.uint32),
+        "total": np.zeros(1, np.int32),
     } | changed
-    load(source, INSTANCE)(grid, block, tuple(arguments.values()), shared_mem=shared_mem)
+    Kernel.compiled(source, INSTANCE)(grid, block, tuple(arguments.values()), shared_mem=shared_mem)
     return arguments["table"].tolist(), arguments["total"].item()
 
 
 def run_body(body, out):
     """Run statements on one block of 64 threads `t`, with `out` an array of long long."""
-    load(f"__global__ void body(long long* out) {{ const int t = threadIdx.x; {body} }}", "body")(
+    Kernel.compiled(f"__global__ void body(long long* out) {{ const int t = threadIdx.x; {body} }}", "body")(
         (1,), (64,), (out,)
     )
-    return out.get()
+    return out
 
 
 @pytest.fixture(params=[False, True], ids=["forwards", "backwards"])
 def either_order(request, monkeypatch):
-    monkeypatch.setattr(device, "backwards", request.param)
+    monkeypatch.setattr(kernel, "backwards", request.param)
 
 
 @needs_emulator
 def test_a_correct_kernel_runs(either_order):
     assert run_histogram() == (np.bincount(CODES).tolist(), 1000)
-    assert run_histogram(codes=xp.empty(0, np.uint8), rows=np.int32(0)) == ([0] * 7, 0)
+    assert run_histogram(codes=np.empty(0, np.uint8), rows=np.int32(0)) == ([0] * 7, 0)
 
 
 @needs_emulator
@@ -112,9 +106,9 @@ def test_a_planted_bug_is_found(either_order, old, new, diagnosis):
     [
         ({"rows": 1000}, "int32 scalar"),
         ({"rows": np.int64(1000)}, "int32 scalar"),
-        ({"codes": CODES}, "device array"),
-        ({"table": xp.zeros(7, np.int32)}, "array of uint32"),
-        ({"table": xp.zeros(14, np.uint32)[::2]}, "not contiguous"),
+        ({"codes": CODES.tolist()}, "must be an array"),
+        ({"table": np.zeros(7, np.int32)}, "array of uint32"),
+        ({"table": np.zeros(14, np.uint32)[::2]}, "not contiguous"),
         ({"extra": np.int32(0)}, "5 arguments"),
         ({"grid": (0,)}, "empty"),
         ({"grid": (1, 65_536)}, "larger"),
@@ -156,7 +150,7 @@ THREADS = np.arange(64)
     ],
 )
 def test_device_functions(either_order, body, expected):
-    np.testing.assert_array_equal(run_body(body, xp.zeros(64, np.int64)), expected)
+    np.testing.assert_array_equal(run_body(body, np.zeros(64, np.int64)), expected)
 
 
 @needs_emulator
@@ -170,83 +164,7 @@ def test_device_functions(either_order, body, expected):
 )
 def test_subtle_races_are_found(either_order, body):
     with pytest.raises(KernelError, match="race"):
-        run_body(body, xp.zeros(64, np.int64))
-
-
-@pytest.mark.parametrize(
-    "misuse",
-    [
-        lambda a: np.asarray(a),
-        lambda a: np.log(a),
-        lambda a: a + np.ones(3),
-        lambda a: np.ones(3) + a,
-        lambda a: xp.maximum(a, [1, 2, 3]),
-        lambda a: xp.log(a, where=a > 0),
-        lambda a: a.max(initial=0),
-        lambda a: a[xp.asarray([3])],
-        lambda a: a.__setitem__(slice(None), np.ones(3)),
-        lambda a: a.__setitem__(slice(1, None), a[:-1]),
-        lambda a: a.__setitem__(xp.zeros(3, int), a),
-        lambda a: xp.zeros(a.sum()),
-        lambda a: xp.concatenate([a, [1]]),
-        lambda a: xp.lexsort((a, a)),
-        lambda a: xp.repeat(a, np.ones(3, int)),
-        lambda a: xp.searchsorted(a, np.int64(1)),
-        lambda a: xp.add.at(a.astype(np.uint8), a, 1),
-        lambda a: xp.maximum.reduceat,
-        lambda a: xp.errstate,
-        lambda a: xp.asarray(["text"]),
-        lambda a: sparse.csr_matrix(scipy.sparse.eye(3, dtype=int)),
-    ],
-)
-def test_arrays_refuse_what_a_gpu_would_not_do(misuse):
-    with pytest.raises((TypeError, ValueError, IndexError, AttributeError, NotImplementedError, KernelError)):
-        misuse(xp.arange(3))
-
-
-@pytest.mark.parametrize(
-    "work",
-    [
-        lambda xp, a: (1 - a * 2 // 3 % 5 << 1) ** 2 ^ ~a,
-        lambda xp, a: xp.where(a > 2, xp.log2(a + 1.0), -abs(a)).max(axis=0, keepdims=True),
-        lambda xp, a: xp.unique(a, return_inverse=True, return_counts=True)[1],
-        lambda xp, a: xp.bincount(a.ravel(), weights=a.ravel() / 2, minlength=9),
-        lambda xp, a: xp.repeat(xp.arange(3), a[0]),
-        lambda xp, a: xp.lexsort(a),
-        lambda xp, a: xp.take_along_axis(a, xp.argsort(a, kind="stable"), axis=1).T.cumsum(),
-        lambda xp, a: xp.searchsorted(xp.sort(a, axis=None), xp.clip(a, 1, 4), side="right"),
-        lambda xp, a: xp.diff(xp.concatenate([a[0], xp.flatnonzero(a)]), prepend=0),
-        lambda xp, a: xp.stack(divmod(a, 2))[:, a > 0],
-    ],
-)
-def test_arrays_agree_with_numpy(work):
-    host = np.array([[3, 0, 3], [1, 5, 2]])
-    np.testing.assert_array_equal(work(xp, xp.asarray(host)).get(), work(np, host), strict=True)
-
-
-def test_device_memory_is_dirty_aligned_counted_and_limited(monkeypatch):
-    array = xp.empty(100)
-    assert array.data.ptr % 256 == 0
-    copied = device.bytes_to_host
-    assert xp.isnan(array / 0).all()
-    assert device.bytes_to_host == copied + 1
-
-    monkeypatch.setattr(device, "memory_limit", device.bytes_in_use + 1000)
-    for _ in range(3):
-        xp.empty(100)
-    with pytest.raises(xp.cuda.memory.OutOfMemoryError):
-        xp.empty(10**6)
-
-
-@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csc_matrix, sparse.coo_matrix])
-def test_sparse_matrices_agree_with_scipy(kind):
-    dense = np.array([[0.0, 2, 0], [3, 0, 4]])
-    matrix = kind(scipy.sparse.coo_matrix(dense))
-    matrix.sum_duplicates()
-    assert (matrix.shape, matrix.nnz) == ((2, 3), 3)
-    picked = matrix.tocsc()[:, xp.asarray([2, 0])].tocsr()[xp.asarray([1])]
-    rebuilt = sparse.csr_matrix((picked.data, picked.indices, picked.indptr), shape=picked.shape)
-    assert rebuilt.get().toarray().tolist() == [[4, 3]]
+        run_body(body, np.zeros(64, np.int64))
 
 
 @needs_nvrtc

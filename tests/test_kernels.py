@@ -97,7 +97,7 @@ def count_wide_codes(backend, X, x, y, levels):
 @pytest.mark.parametrize("rows", [1, 15, 16, 17, 513, 40_001])
 @pytest.mark.parametrize("backwards", [False, True])
 def test_cuda_row_counts_around_its_vectors_and_tiles(cuda, rows, backwards, monkeypatch):
-    monkeypatch.setattr(emulator.device, "backwards", backwards)
+    monkeypatch.setattr(emulator.kernel, "backwards", backwards)
     rng = np.random.default_rng(rows)
     X, y = (rng.random((rows, 5)) ** 8 * 3).astype(np.uint8), rng.integers(0, 2, rows)
     same_as_numpy(cuda, gm.score, X, y)
@@ -140,13 +140,6 @@ def test_cuda_launch_refuses_a_wrong_array(cuda):
     for values in (xp.zeros(4, np.int16), xp.zeros(4)[::2], np.zeros(4)):
         with pytest.raises(TypeError, match="argument 0 of extent"):
             cuda.launch("extent", (1,), 32, values, pieces, extents)
-
-
-def test_cuda_refuses_data_on_another_gpu(cuda, monkeypatch):
-    X, other = cuda.xp.zeros((16, 1), np.uint8), cuda.xp.cuda.Device().id + 1
-    monkeypatch.setattr(cuda.xp.cuda.runtime, "getDevice", lambda: other)
-    with pytest.raises(gm.BackendError, match=f"the current one is GPU {other}"):
-        cuda.extent(Columns.of_matrix(X))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])

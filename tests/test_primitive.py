@@ -90,9 +90,8 @@ def test_two_row_blocks_add_up_to_the_whole(backend, layout):
     np.testing.assert_allclose(information, [mutual_info_score(x, y) / np.log(2) for x in X.T], atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["numba", "cuda"])
-def test_few_levels_get_bit_planes(request, name):
-    backend = request.getfixturevalue("cuda") if name == "cuda" else name
+@pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
+def test_few_levels_get_bit_planes(backend):
     X, y = example(20_000)
     X = np.tile(X, 8)
     packed = packed_as("planes", X, y, backend)

@@ -5,12 +5,12 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
+from tests.optional import pl
 
 X, Y = np.array([[0.0, 1], [0, 2], [1, 1], [1, 2]]), [0, 0, 1, 1]
 TABLE = {"age": [1, 2, 3, 4], "city": list("aabb"), "when": [date(2020, 1, 1)] * 4, "churned": Y}
@@ -34,7 +34,6 @@ BAD_DATA = {
     "no columns": (pd.DataFrame(), Y, "0 rows"),
     "one axis": (X[:, 0], Y, "reshape"),
     "a series": (pd.Series(Y), Y, "reshape"),
-    "a Polars series": (pl.Series(Y), Y, "reshape"),
     "a sparse vector": (sparse.coo_array(X[:, 0]), Y, "reshape"),
     "three axes": (X[None], Y, r"shape \(1, 4, 2\)"),
     "nothing": (None, Y, "give a matrix, a table or a path"),
@@ -48,9 +47,7 @@ BAD_DATA = {
     "complex pandas sparse": (pd.DataFrame(X).astype(pd.SparseDtype(complex, 0)), Y, "real numbers"),
     "mixed types": (pd.DataFrame({"a": [1, "x", 2, 3]}), Y, "column 'a' mixes types"),
     "broken text": ({"a": ["\ud800"] * 4}, Y, "column 'a'"),
-    "Polars objects": (pl.DataFrame({"a": [object()] * 4}), Y, "column 'a'"),
     "lists in cells": (pa.table({"a": [[1]] * 4}), Y, "column 'a' holds list"),
-    "a lazy frame": (pl.LazyFrame(TABLE), "churned", "collect"),
     "repeated names": (pd.DataFrame(X, columns=["a", "a"]), Y, "more than one column is named 'a'"),
     "a date part's name": (TABLE | {"when_day": Y}, "churned", "'when_day', which is taken"),
     "an unknown zone": (pa.table({"t": pa.array(Y, pa.timestamp("s", "Mars/Olympus"))}), Y, "'t'.*Mars"),
@@ -67,6 +64,12 @@ BAD_DATA = {
     "a price as target": (np.ones((30, 1)), np.arange(30), "target_bins"),
     "no such file": ("absent.csv", "y", "absent.csv"),
 }
+if pl:
+    BAD_DATA |= {
+        "a Polars series": (pl.Series(Y), Y, "reshape"),
+        "Polars objects": (pl.DataFrame({"a": [object()] * 4}), Y, "column 'a'"),
+        "a lazy frame": (pl.LazyFrame(TABLE), "churned", "collect"),
+    }
 
 
 @pytest.mark.parametrize("case", BAD_DATA)

@@ -6,12 +6,12 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
+from tests.optional import pl
 
 Y = [0, 0, 0, 0, 1, 1, 1, 1]
 TABLE = {
@@ -85,6 +85,17 @@ def test_top_class_has_the_largest_share_of_rows_with_the_word(backend):
         assert table["top_class"].to_pylist() == ["small", "large", None]
 
 
+def test_top_class_among_many_classes(backend):
+    """So little memory that the mostly empty tables are counted by sorting."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.arange(1000).repeat(rng.integers(3, 12, 1000)))
+    X = sparse.random_array((len(y), 1500), density=0.001, format="csr", rng=rng)
+    held = (np.eye(1000)[y].T @ (X != 0)) / np.bincount(y)[:, None]
+    scores = gm.score(X, y, bins="presence", backend=backend, memory_limit="8MB")
+    wanted = [int(shares.argmax()) if shares.any() else None for shares in held.T]
+    assert scores.table.sort_by("index")["top_class"].to_pylist() == wanted
+
+
 def test_results_print_as_short_safe_tables():
     names = ["<script>", "\x1b[2Jtwo\nlines", "x" * 500, *map(str, range(97))]
     scores = gm.score(np.tile(np.array(Y)[:, None], 100), Y, names=names)
@@ -115,7 +126,7 @@ def fitted():
     return gm.score(table, [0, 0, 1, 1], column_bins=bins, date_parts=["year"]).keep(k="all")
 
 
-@pytest.mark.parametrize("make", [pa.table, pd.DataFrame, pl.DataFrame, dict])
+@pytest.mark.parametrize("make", [pa.table, pd.DataFrame, dict, *([pl.DataFrame] if pl else [])])
 def test_new_rows_are_matched_by_name_and_unseen_levels_get_minus_one(fitted, make):
     new = make({
         "when": [date(1999, 1, 1), date(2030, 1, 1), None],

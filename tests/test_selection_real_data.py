@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.naive_bayes import BernoulliNB
 
 import gpu_mifs as gm
-from tests.emulator import cupy as emulated_cupy
+from tests import mock_cuda
 from tests.test_selection import METHODS, criterion, joint
 
 TRUE_TIE = 1e-9  # within this, the other tools let rounding decide
@@ -48,7 +48,7 @@ def test_picks_of_praznik_and_feast(name, method, backend, shared):
     case = json.loads((shared / "cases" / "greedy" / f"{name}.json").read_text())
     (X, y), expected, k = load(shared, name), case["methods"][method]["picks"], case["k"]
     columns = np.arange(X.shape[1])
-    if backend.xp is emulated_cupy:
+    if backend.name == "cuda" and mock_cuda.IS_ACTIVE:
         # A greedy run stays the same on any columns that hold its picks.
         expected, k = expected[:EMULATED_STEPS], EMULATED_STEPS
         columns = np.union1d(case["methods"][method]["picks"], np.arange(EMULATED_FEATURES))
@@ -69,7 +69,7 @@ def test_picks_of_praznik_and_feast(name, method, backend, shared):
 )
 def test_ties_by_order_walk_through_the_file(name, walk, backend, shared):
     X, y = load(shared, name)
-    is_emulated = backend.xp is emulated_cupy
+    is_emulated = backend.name == "cuda" and mock_cuda.IS_ACTIVE
     columns = np.union1d(walk, np.arange(EMULATED_FEATURES if is_emulated else X.shape[1]))
     picked = gm.select(X[:, columns], y, k=len(walk), ties="order", backend=backend, **AT_INF)
     assert columns[picked.indices].tolist() == walk

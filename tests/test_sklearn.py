@@ -14,7 +14,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy import sparse
@@ -30,6 +29,7 @@ from gpu_mifs import api, backends
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.options import SELECTING, Options, option_names
 from gpu_mifs.sklearn import MISelector, mutual_info_classif
+from tests.optional import pl
 
 # A Pipeline hands over values, not files, and its earlier steps split documents and name the features.
 NOT_FOR_PIPELINES = {
@@ -129,7 +129,9 @@ def test_frame_with_text_missing_values_and_dates(output, date_parts):
     pd.testing.assert_frame_equal(kept, frame[["joined", "plan", "spend"]])
 
 
-@pytest.mark.parametrize("container", [pl.from_pandas, partial(pa.Table.from_pandas, preserve_index=False)])
+@pytest.mark.parametrize(
+    "container", [partial(pa.Table.from_pandas, preserve_index=False), *([pl.from_pandas] if pl else [])]
+)
 def test_other_frames(container):
     frame, y = customers()
     kept = MISelector(k=3, backend="numpy").fit_transform(container(frame), y)
@@ -163,7 +165,7 @@ def test_refusals():
 def test_pickle_holds_nothing_of_a_gpu(cuda, monkeypatch):
     class HostOnly(pickle.Unpickler):
         def find_class(self, module, name):
-            assert not any(word in module for word in ("cupy", "cuda", "emulator", "backends"))
+            assert not any(word in module for word in ("cupy", "cuda", "backends"))
             return super().find_class(module, name)
 
     X, y = words()

@@ -7,12 +7,11 @@ import weakref
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import gpu_mifs as gm
 from gpu_mifs.options import METHODS
 from gpu_mifs.selection import candidates
-from tests import emulator, split_data
+from tests import split_data
 from tests.split_data import assert_same
 
 SMALL = "100kB"
@@ -100,23 +99,6 @@ def test_data_in_memory_whose_codes_would_not_fit(backend, split):
         assert_same(
             gm.select(*data, k=3, memory_limit=2**16, backend=backend), gm.select(*data, k=3, backend="numpy")
         )
-
-
-@pytest.mark.parametrize("dense", [True, False])
-def test_running_out_of_gpu_memory_shrinks_the_block(cuda, dense, split, caplog, monkeypatch):
-    if cuda.xp is not emulator.cupy:
-        pytest.skip("only the emulator's memory can be made to run out")
-    X, y = split_data.words()
-    X = np.tile(X.toarray(), 12) if dense else sparse.hstack([X] * 4, format="csr")
-    wanted = gm.select(X, y, k=3, backend="numpy")
-    # Another process takes the memory just after it was seen to be free.
-    monkeypatch.setattr(type(cuda), "free_bytes", lambda self: 2**24)
-    monkeypatch.setattr(emulator.device, "memory_limit", emulator.device.bytes_in_use + 500_000)
-    assert_same(gm.select(X, y, k=3, backend=cuda), wanted)
-    assert "out of GPU memory" in caplog.text
-    monkeypatch.setattr(emulator.device, "memory_limit", 0)
-    with pytest.raises(gm.BackendError, match="no room for even one column"):
-        gm.score(X, y, backend=cuda)
 
 
 @pytest.mark.parametrize("limit", [None, SMALL])

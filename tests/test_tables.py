@@ -6,7 +6,6 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.feather
@@ -15,6 +14,7 @@ import pytest
 
 import gpu_mifs as gm
 from tests import reference
+from tests.optional import pl
 
 ROWS = 400
 RNG = np.random.default_rng(0)
@@ -41,10 +41,13 @@ NUMBER_COLUMNS = {
     "pandas duration": pd.Series(each(lambda number: timedelta(days=number))),
     "pandas objects": pd.Series(NUMBERS, dtype=object),
     "pandas sparse": pd.Series(NUMBERS, dtype=pd.SparseDtype(float)),
-    "polars": pl.Series(NUMBERS, dtype=pl.UInt16),
-    "polars Int128": pl.Series(NUMBERS, dtype=pl.Int128),
     "list past int64": each(lambda number: 2**63 + number),
 }
+if pl:
+    NUMBER_COLUMNS |= {
+        "polars": pl.Series(NUMBERS, dtype=pl.UInt16),
+        "polars Int128": pl.Series(NUMBERS, dtype=pl.Int128),
+    }
 CATEGORY_COLUMNS = {
     "string": pa.array(WORDS),
     "large string": pa.array(WORDS, pa.large_string()),
@@ -62,11 +65,14 @@ CATEGORY_COLUMNS = {
     "pandas objects": pd.Series([np.nan if word is None else word for word in WORDS], dtype=object),
     "pandas unused levels": pd.Series(pd.Categorical(WORDS, [f"w{number}" for number in range(300)])),
     "pandas intervals": pd.cut(pd.Series(NUMBERS), np.arange(-1, 99)),
-    "polars objects": pl.Series(WORDS, dtype=pl.Object),
-    "polars text": pl.Series(WORDS),
-    "polars categorical": pl.Series(WORDS, dtype=pl.Categorical),
-    "polars enum": pl.Series(WORDS, dtype=pl.Enum([f"w{number}" for number in range(99)])),
 }
+if pl:
+    CATEGORY_COLUMNS |= {
+        "polars objects": pl.Series(WORDS, dtype=pl.Object),
+        "polars text": pl.Series(WORDS),
+        "polars categorical": pl.Series(WORDS, dtype=pl.Categorical),
+        "polars enum": pl.Series(WORDS, dtype=pl.Enum([f"w{number}" for number in range(99)])),
+    }
 
 
 def table_of(column):
@@ -182,7 +188,12 @@ def test_frames_and_files_score_as_their_arrow_table(backend, tmp_path):
     table.to_pandas().to_csv(tmp_path / "t.csv", index=False)
     wanted = gm.score(table, "y", backend="numpy")
     assert wanted.names == ["count", "word", "amount", "flag", "when_year", "when_month", "when_day"]
-    for data in (table.to_pandas(), pl.DataFrame(table), table.to_reader(), *tmp_path.iterdir()):
+    for data in (
+        table.to_pandas(),
+        *([pl.DataFrame(table)] if pl else []),
+        table.to_reader(),
+        *tmp_path.iterdir(),
+    ):
         scores = gm.score(data, "y", backend=backend)
         assert scores.names == wanted.names
         np.testing.assert_allclose(scores.values, wanted.values, rtol=0, atol=1e-12)

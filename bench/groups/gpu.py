@@ -20,6 +20,7 @@ from bench.harness import (
     race,
 )
 from bench.rivals import stock_cupy
+from gpu_mifs.counting.layouts import SparseCodes
 
 LEVELS = 10
 K, RIVAL_K = 100, 5  # each of the rival's steps costs the same, so a few give its time
@@ -32,8 +33,8 @@ def codes(scale: Scale, skewed: bool) -> Iterator[Row]:
     works = _works(name, ours.scores, X, y, Faster(5))
     raw, packed = rows = race(works, _scoring_rival(rival, scores))
     yield from rows
-    yield _beside_bandwidth(raw, X.nbytes, AtMost(1 / 0.5))
-    yield _beside_bandwidth(packed, X.nbytes, AtMost(1 / 0.7))
+    yield _beside_bandwidth(scale, raw, X.nbytes, AtMost(1 / 0.5))
+    yield _beside_bandwidth(scale, packed, X.nbytes, AtMost(1 / 0.7))
 
 
 def words(scale: Scale) -> Iterator[Row]:
@@ -42,28 +43,29 @@ def words(scale: Scale) -> Iterator[Row]:
     works = _works(ours.describe(X, "words"), ours.scores, X, y, Faster(2), bins="presence")
     rows = race(works, _scoring_rival("cuSPARSE", partial(stock_cupy.word_scores, xp, sparse, X, y)))
     yield from rows
-    yield _beside_bandwidth(rows[0], X.data.nbytes + X.indices.nbytes, None)
+    yield _beside_bandwidth(scale, rows[0], X.data.nbytes + X.indices.nbytes, None)
 
 
 def floats(scale: Scale) -> Iterator[Row]:
     xp = device.cupy()
-    X, y = generators.floats(scale(1_000_000), 1000, xp=xp)
+    X, y = generators.floats(scale(1_000_000), scale(1000, 20), xp=xp)
     rival = _scoring_rival("CuPy sort, searchsorted, bincount", partial(stock_cupy.decile_scores, xp, X, y))
     rows = race(_works(ours.describe(X, "float32"), ours.scores, X, y, Faster(3)), rival)
     yield from rows
     yield _on_h100(rows[0], 0.02)
-    yield _beside_bandwidth(rows[0], X.nbytes, None)
+    yield _beside_bandwidth(scale, rows[0], X.nbytes, None)
 
 
 def mrmr(scale: Scale, skewed: bool) -> Iterator[Row]:
     xp = device.cupy()
     name, X, y = _codes(scale, skewed)
+    k = scale(K, 2 * RIVAL_K)
     agree = partial(agreement.same_picks, X=X, y=y, method="mrmr", bins="categorical")
     counter, picks = _fastest_counter(partial(stock_cupy.mrmr, xp, y=y, levels=LEVELS, k=RIVAL_K), X)
-    whole = partial(extrapolated, picks, K / RIVAL_K)
+    whole = partial(extrapolated, picks, k / RIVAL_K)
     rival = Rival(f"{counter} (extrapolated from {RIVAL_K} picks)", whole, agree)
-    select = partial(ours.picks, k=K, method="mrmr")
-    rows = race(_works(f"mrmr, k = {K}: {name}", select, X, y, Faster(2)), rival)
+    select = partial(ours.picks, k=k, method="mrmr")
+    rows = race(_works(f"mrmr, k = {k}: {name}", select, X, y, Faster(2)), rival)
     yield from rows
     yield _on_h100(rows[0], 1.0)
 
@@ -72,8 +74,9 @@ def permutations(scale: Scale) -> Iterator[Row]:
     xp, sparse = _sparse_modules()
     X, y = generators.words(scale(100_000), scale(50_000), xp=xp, sparse=sparse)
     check = partial(agreement.same_scores, stock_cupy.word_scores(xp, sparse, X, y).get())
-    run = device.synchronized(partial(ours.scores, X, y, bins="presence", permutations=1000, seed=0))
-    [row] = race([Work(f"1,000 permutations: {ours.describe(X, 'words')}", run, None, check)])
+    shuffles = scale(1000, 10)
+    run = device.counting(partial(ours.scores, X, y, bins="presence", permutations=shuffles, seed=0))
+    [row] = race([Work(f"{shuffles:,} permutations: {ours.describe(X, 'words')}", run, None, check)])
     yield _on_h100(row, 1.0)
 
 
@@ -86,9 +89,9 @@ def _sparse_modules() -> tuple[Any, Any]:
 
 def from_host(scale: Scale) -> Iterator[Row]:
     xp = device.cupy()
-    X, y = (array.get(order="A") for array in generators.floats(scale(1_000_000), 500, xp=xp))
+    X, y = (array.get(order="A") for array in generators.floats(scale(1_000_000), scale(500, 20), xp=xp))
     check = partial(agreement.same_scores, ours.scores(xp.asarray(X), y))
-    run = device.synchronized(partial(ours.scores, X, y, backend="cuda"))
+    run = device.counting(partial(ours.scores, X, y, backend="cuda"))
     work = Work(f"{ours.describe(X, 'float32')}, from host memory", run, AtMost(1.3), check, warm_up=run)
     yield from race([work], Rival("copying it over", device.synchronized(lambda: xp.asarray(X).shape)))
 
@@ -97,26 +100,36 @@ def non_zeros(scale: Scale) -> Iterator[Row]:
     """Copies of some rows score as those rows do, which gives an independent value at any size."""
     xp, sparse = _sparse_modules()
     X, y = generators.words(scale(100_000), scale(50_000), xp=xp, sparse=sparse)
-    copies = 2**31 // 9_500_000
+    copies = scale(2**31 // 9_500_000, 2)
     starts = X.indptr[:-1].astype(xp.int64) + X.nnz * xp.arange(copies)[:, None]
     # CuPy's own constructor may narrow the pointers, so the arrays are set one by one.
     whole = sparse.csr_matrix((copies * X.shape[0], X.shape[1]), dtype=xp.float32)
     whole.indptr = xp.concatenate([starts.ravel(), xp.asarray([copies * X.nnz])])
     whole.indices, whole.data = xp.tile(X.indices, copies), xp.ones(copies * X.nnz, xp.float32)
     check = partial(agreement.same_scores, stock_cupy.word_scores(xp, sparse, X, y).get())
-    run = device.synchronized(partial(ours.scores, whole, xp.tile(y, copies), bins="presence"))
+    run = device.counting(partial(ours.scores, whole, xp.tile(y, copies), bins="presence"))
     yield from race([Work(f"{copies * X.nnz:,} non-zeros, resident", run, None, check, warm_up=run)])
 
 
 def _codes(scale: Scale, skewed: bool) -> tuple[str, Any, Any]:
-    X, y = generators.codes(scale(1_000_000), 10_000, levels=LEVELS, skewed=skewed, xp=device.cupy())
+    X, y = generators.codes(
+        scale(1_000_000), scale(10_000, 40), levels=LEVELS, skewed=skewed, xp=device.cupy()
+    )
     return ours.describe(X, f"{'skewed' if skewed else 'uniform'} byte codes"), X, y
 
 
 def _works(name: str, call: Callable[..., Any], X: Any, y: Any, target: Target, **bins: str) -> list[Work]:
+    packed = gm.pack(X, y, **bins)
+
+    def on_packed() -> Any:
+        for block in packed.blocks:
+            if isinstance(block.layout, SparseCodes):
+                block.layout.counted = None  # it would answer from its first count
+        return call(packed)
+
     return [
-        Work(name, device.synchronized(partial(call, X, y, **bins)), target),
-        Work(f"{name}, packed", device.synchronized(partial(call, gm.pack(X, y, **bins))), target),
+        Work(name, device.counting(partial(call, X, y, **bins)), target),
+        Work(f"{name}, packed", device.counting(on_packed), target),
     ]
 
 
@@ -136,8 +149,8 @@ def _scoring_rival(name: str, scores: Callable[[], Any]) -> Rival:
     return Rival(name, device.synchronized(lambda: scores().get()), agreement.same_scores)
 
 
-def _beside_bandwidth(row: Row, size: int, target: Target | None) -> Row:
-    bandwidth = device.copy_bandwidth()
+def _beside_bandwidth(scale: Scale, row: Row, size: int, target: Target | None) -> Row:
+    bandwidth = device.copy_bandwidth(scale(2**30))  # far larger than the caches
     rival = f"one read at the copy bandwidth, {bandwidth / 1e12:.2f} TB/s"
     return Row(row.work, row.ours, rival, size / bandwidth, target)
 

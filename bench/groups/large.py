@@ -16,7 +16,6 @@ from scipy import sparse
 from bench import agreement, generators, ours, processes
 from bench.harness import AtMost, Faster, Rival, Row, Scale, Work, race, timed
 from bench.rivals import scipy_words
-from gpu_mifs.cli.cluster import local_cluster
 
 SHARDS = 4
 
@@ -51,6 +50,8 @@ def streaming(scale: Scale) -> Iterator[Row]:
 
 def workers(scale: Scale) -> Iterator[Row]:
     from distributed import Client
+
+    from gpu_mifs.cli.cluster import local_cluster
 
     with (
         _parquet(scale(1_000_000), 200) as (folder, _),

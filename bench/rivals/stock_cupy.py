@@ -21,7 +21,7 @@ def count_by_bincount(xp: Any, columns: Any, y: Any, levels: int) -> Any:
 def count_by_matmul(xp: Any, columns: Any, y: Any, levels: int) -> Any:
     """Moves more bytes than bincount, but has no atomics to collide on skewed codes."""
     one_hot = _one_hot(xp, y)
-    counts = [(columns == level).astype(xp.float32) @ one_hot for level in range(1, levels)]
+    counts = [xp.matmul((columns == level).astype(xp.float32), one_hot) for level in range(1, levels)]
     return xp.stack([one_hot.sum(axis=0) - sum(counts), *counts], axis=1)
 
 

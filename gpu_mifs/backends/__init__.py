@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpu_mifs.errors import BackendError, one_line
+from gpu_mifs.progress import log
 from gpu_mifs.threads import usable_cpus
 
 if TYPE_CHECKING:
@@ -65,15 +66,32 @@ def choose(
         return load("cuda")
     # The upload costs about as much as a CPU's first pass, so it is the later ones that a GPU saves.
     saved = values * (passes - 0.5) * NUMBA_PER_VALUE / (threads or usable_cpus())
-    if saved > (0.01 if "gpu_mifs.backends.cuda.probe" in sys.modules else CUDA_START):
-        with contextlib.suppress(BackendError):
-            return load("cuda")
+    start = 0.01 if "gpu_mifs.backends.cuda.probe" in sys.modules else CUDA_START
+    if saved > start and (gpu := gpu_if_usable()):
+        return gpu
     # Many small jobs pay for the start-up together, once they have cost as much.
     _numpy_seconds += values * passes * NUMPY_PER_VALUE
     if _numpy_seconds >= _numba_start():
         with contextlib.suppress(BackendError):
             return load("numba", threads)
     return load("numpy", threads)
+
+
+def gpu_if_usable() -> "Backend | None":
+    """The CUDA back end, for `auto`. A GPU that is there but does not work is reported, once."""
+    try:
+        return load("cuda")
+    except BackendError as error:
+        from gpu_mifs.backends.cuda.probe import gpu_is_present
+
+        if gpu_is_present():
+            _warn_once(f"gpu_mifs found a GPU but works on the CPU, because {error}")
+        return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)  # on stderr, unless the program has set up logging
 
 
 def _numba_start() -> float:

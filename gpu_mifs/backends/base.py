@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, owners_of, to_host, value_dtype
+from gpu_mifs.arrays import Array, ArrayModule, group_maxima, owners_of, to_host, value_dtype
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
 from gpu_mifs.caching import cached_property
@@ -40,6 +40,7 @@ class Backend(ABC):
     table_bytes = 2**26  # of the tables in one batch
     batch_bytes = 2**24  # of the values that are binned at once
     batch_codes = 2**31  # that one call counts, so that Ctrl-C is soon heard
+    transposing_bytes = 20  # for each entry of a sparse matrix, at the peak of transposing and encoding it
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
 
@@ -65,6 +66,10 @@ class Backend(ABC):
 
     def describe(self) -> str:
         return f"{self.threads} thread{'s' * (self.threads > 1)}"
+
+    def kernels_run(self) -> dict[str, bool]:
+        """Each of this back end's kernels, and whether this process has run it."""
+        return {}
 
     def terms(self, rows: int) -> Terms:
         bits = rows.bit_length()
@@ -148,9 +153,8 @@ class Backend(ABC):
         bits = np.int32 if values.dtype == np.float32 else values.dtype
         if bool((codes.astype(values.dtype).view(bits) != values.view(bits)).any()):
             return None
-        largest = self.xp.ones(columns, np.int32)
-        self.xp.maximum.at(largest, matrix.indices, codes.astype(np.int32))
-        return codes, to_host(largest)
+        largest = group_maxima(self.xp, codes.astype(np.int32), matrix.indices, columns)
+        return codes, np.maximum(to_host(largest), 1)
 
     def recode(self, matrix: Compressed, lookup: Array, offsets: Array) -> None:
         """Replaces each code of a CSR matrix by lookup[offsets[column] + code]."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, offsets_of, owners_of, ragged_sums, ranges, to_host
+from gpu_mifs.arrays import Array, ArrayModule, is_zero, offsets_of, owners_of, ragged_sums, ranges, to_host
 from gpu_mifs.caching import cached_property
 
 
@@ -88,10 +88,8 @@ class Runs:
             values = values[order[_stable_order(xp, owners[order])]]
         begins = xp.ones(len(values) + 1, bool)
         keys = values
-        if (
-            xp is not np and values.dtype == np.float32
-        ):  # CuPy compares subnormals as 0, so compare their bits
-            keys = xp.where(values.view(np.int32) == -(2**31), 0, values.view(np.int32))
+        if xp is not np and values.dtype == np.float32:  # CuPy would compare subnormals as 0
+            keys = xp.where(is_zero(values), 0, values.view(np.int32))
         begins[1:-1] = keys[1:] != keys[:-1]
         begins[xp.asarray(offsets)] = True
         edges = xp.flatnonzero(begins)

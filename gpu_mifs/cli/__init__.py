@@ -38,9 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             with connected(
                 arguments.pop("scheduler", None), arguments.pop("workers", None), arguments
             ) as client:
-                run(client=client, **arguments)
+                status = run(client=client, **arguments)
         else:
-            run(**arguments)
+            status = run(**arguments)
         sys.stdout.flush()
     except MifsError as error:
         return _refuse(str(error))
@@ -57,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             if isinstance(error, BrokenPipeError)
             else _refuse(f"cannot write the output: {error.strerror}")
         )
-    return 0
+    return status or 0
 
 
 def _log_progress() -> None:

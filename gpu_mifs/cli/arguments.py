@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from gpu_mifs import __version__
+from gpu_mifs import __version__, backends
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.options import SCORING, SELECTING, Options, option_names
@@ -73,6 +73,8 @@ def parser() -> argparse.ArgumentParser:
     _add_options(apply, ["text", *(option.name for option in fields(CsvOptions))])
 
     commands.add_parser("info", help="show versions, and which back ends work here")
+    check = commands.add_parser("check", help="run jobs with known answers on each back end that works")
+    check.add_argument("--backend", choices=backends.NAMES, help="check just this one, which must work")
     commands.add_parser("demo", help="rank the words of Python's own standard library")
     return top
 

@@ -78,10 +78,9 @@ def _client(scheduler: str) -> Any:
 
 
 def _visible_gpus() -> list[str]:
-    try:
-        count = backends.load("cuda").xp.cuda.runtime.getDeviceCount()
-    except BackendError:
+    if (gpu := backends.gpu_if_usable()) is None:
         return []
+    count = gpu.xp.cuda.runtime.getDeviceCount()
     return os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
 
 

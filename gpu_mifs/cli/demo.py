@@ -29,9 +29,13 @@ def demo() -> None:
         "seconds):",
         flush=True,
     )
+    wanted = score(backend="numpy").table.select(["index", "top_class"])
     for name in backends.NAMES:
         try:
-            seconds = min(timeit.repeat(partial(score, backend=name), number=1, repeat=REPEATS))
-            print(f"{name:6} {seconds * 1000:7.1f} ms", flush=True)
+            found = score(backend=name).table.select(wanted.column_names)
         except BackendError as error:
             print(f"{name:6} {error}", flush=True)
+            continue
+        seconds = min(timeit.repeat(partial(score, backend=name), number=1, repeat=REPEATS))
+        verdict = "the same result as numpy" if found == wanted else "A DIFFERENT RESULT; run gpu-mifs check"
+        print(f"{name:6} {seconds * 1000:7.1f} ms{f', {verdict}' * (name != 'numpy')}", flush=True)

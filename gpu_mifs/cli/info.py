@@ -20,12 +20,16 @@ _PACKAGES = (
 )
 
 
-def info() -> None:
+def print_versions() -> None:
     print(
         f"gpu_mifs {__version__}, Python {platform.python_version()}, {platform.system()} "
         f"{platform.machine()}"
     )
     print(", ".join(f"{name} {version}" for name in _PACKAGES if (version := _version(name))))
+
+
+def info() -> None:
+    print_versions()
     for name in backends.NAMES:
         try:
             print(f"{name:6} works: {backends.load(name).describe()}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ragged_sums, ranges
+from gpu_mifs.arrays import Array, ArrayModule, group_maxima, offsets_of, ragged_sums, ranges
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms, float_sums, group_norms, sum_norms
 from gpu_mifs.counting.tables import Slots
@@ -151,8 +151,8 @@ class CellList:
 
     def top_classes(self) -> Array:
         xp = self.xp
-        share, highest = self.count / self.totals[self.cell], xp.zeros(self.slots.total)
-        xp.maximum.at(highest, self.slot, share)
+        share = self.count / self.totals[self.cell]
+        highest = group_maxima(xp, share, self.slot, self.slots.total)
         best = xp.flatnonzero(share == highest[self.slot])
         slot, ties = _runs(xp, self.slot[best])
         top = xp.zeros(self.slots.total, np.int32)

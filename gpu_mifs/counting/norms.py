@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs.arrays import Array, ArrayModule, group_maxima
 
 MAX_GROWTH = 400.0  # exp of more could overflow once summed; only orders near 0 get there
 
@@ -26,8 +26,7 @@ def group_norms(
     xp: ArrayModule, counts: Array, group: Array, groups: int, order: float
 ) -> tuple[Array, Array]:
     """The m and the growth of each group."""
-    peak = xp.zeros(groups, np.int32)
-    xp.maximum.at(peak, group, counts.astype(np.int32, copy=False))
+    peak = group_maxima(xp, counts.astype(np.int32, copy=False), group, groups)
     if order == math.inf:
         return peak, xp.zeros(groups)
     top = peak[group]
@@ -41,7 +40,7 @@ def sum_norms(xp: ArrayModule, peak: Array, growth: Array, owner: Array, owners:
     shift = xp.zeros(owners)
     excess = xp.expm1(xp.minimum(growth, MAX_GROWTH))
     if bool((growth > MAX_GROWTH).any()):
-        xp.maximum.at(shift, owner, xp.where(growth > MAX_GROWTH, growth, 0.0))
+        shift = group_maxima(xp, xp.where(growth > MAX_GROWTH, growth, 0.0), owner, owners)
         moved = shift[owner]
         excess = xp.where(moved > 0, xp.exp(xp.minimum(growth - moved, 0.0)) - xp.exp(-moved), excess)
     peaks = float_sums(xp, peak, owner, owners).astype(np.int64)
@@ -49,6 +48,6 @@ def sum_norms(xp: ArrayModule, peak: Array, growth: Array, owner: Array, owners:
 
 
 def float_sums(xp: ArrayModule, values: Array, group: Array, groups: int) -> Array:
-    if not len(values):  # CuPy's bincount refuses an empty array
+    if not len(values):  # bincount would return integers
         return xp.zeros(groups)
     return xp.bincount(group, weights=values.astype(np.float64, copy=False), minlength=groups)

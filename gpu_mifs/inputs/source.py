@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from gpu_mifs.arrays import is_sparse, on_device
+from gpu_mifs.arrays import is_on_gpu, is_sparse
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
@@ -37,7 +37,7 @@ class Source:
 
     @property
     def on_gpu(self) -> bool:
-        return on_device(getattr(self.features, "data", None) if is_sparse(self.features) else self.features)
+        return is_on_gpu(self.features)
 
 
 def is_path(X: Any) -> bool:
@@ -151,7 +151,7 @@ def _as_target(y: Any) -> Any:
     if library_of(y) in ("pandas", "polars", "pyarrow") and len(getattr(y, "shape", ())) < 2:
         return as_column(y, "y")
     if is_sparse(y):
-        y = y.toarray() if 1 in y.shape else y
+        y = (y.get() if is_on_gpu(y) else y).toarray() if 1 in y.shape else y
     array = y if is_sparse(y) else as_array(y, "y")
     if len(array.shape) == 2 and array.shape[1] == 1:
         array = array[:, 0]

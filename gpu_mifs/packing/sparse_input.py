@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import (
-    Array,
-    on_device,
-    to_host,
-    value_dtype,
-)
+from gpu_mifs.arrays import Array, is_on_gpu, is_zero, to_host, value_dtype
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.statistics import Columns, Extent
 from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.layouts import Compressed
 from gpu_mifs.errors import InputError
+from gpu_mifs.packing import device_sparse
 
 SURVEY_PIECE = 2**18  # values; the stored values are surveyed in pieces so that threads can share them
 _DAMAGED = "the sparse matrix is damaged: {}; build it again from its entries"
@@ -67,7 +63,7 @@ class CleanMatrix:
         return self.arrays if borrow else Compressed(pointers.copy(), indices.copy(), values)
 
     def without_zeros(self) -> "CleanMatrix":
-        return self._tidied() if self.extent.lowest <= 0 and (self.values == 0).any() else self
+        return self._tidied() if self.extent.lowest <= 0 and is_zero(self.values).any() else self
 
     def missing(self) -> tuple[Array, Array]:
         """Whether each row lacks a value, and how many each feature lacks."""
@@ -78,7 +74,8 @@ class CleanMatrix:
         return np.bincount(rows, minlength=shape[0]) > 0, np.bincount(features, minlength=shape[1])
 
     def take_rows(self, rows: Array) -> "CleanMatrix":
-        matrix = self.container[self.backend.xp.asarray(rows) if on_device(self.container.data) else rows]
+        whole = self.container
+        matrix = device_sparse.rebuilt(whole, whole.format, rows) if is_on_gpu(whole) else whole[rows]
         return CleanMatrix(self.backend, matrix, _uploaded(self.backend, matrix))
 
 
@@ -89,7 +86,7 @@ def _compressed(matrix: Any) -> Any:
             if len(indices) != len(matrix.data) or int(indices.min()) < 0 or int(indices.max()) >= size:
                 raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
     if matrix.format not in ("csr", "csc"):
-        return (matrix.copy() if on_device(getattr(matrix, "data", None)) else matrix).tocsr()
+        return device_sparse.rebuilt(matrix, "csr") if is_on_gpu(matrix) else matrix.tocsr()
     pointers = matrix.indptr
     fits = len(pointers) == matrix.shape[matrix.format == "csc"] + 1 and int(pointers[0]) == 0
     if (
@@ -103,6 +100,8 @@ def _compressed(matrix: Any) -> Any:
 
 def _rebuilt(matrix: Any) -> Any:
     """A copy with repeats added up and zeros dropped. Building it anew forgets a stale 'canonical' flag."""
+    if is_on_gpu(matrix):
+        return device_sparse.rebuilt(matrix, matrix.format)
     matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()

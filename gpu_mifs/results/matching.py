@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpu_mifs.arrays import on_device
+from gpu_mifs.arrays import is_on_gpu
 from gpu_mifs.binning.applying import is_for_text
 from gpu_mifs.errors import InputError, suggestion
 from gpu_mifs.inputs.dataset import Dataset
@@ -74,15 +74,16 @@ def read_needed(selection: Selection, path: Any, csv: CsvOptions) -> Dataset:
 
 
 def sparse_columns(selection: Selection, dataset: Dataset) -> Any:
-    """The kept columns of a sparse matrix, as CSR or CSC."""
+    """The kept columns of a sparse matrix, as CSR or CSC. On a GPU, COO stays COO."""
     from gpu_mifs.backends import load
+    from gpu_mifs.packing.device_sparse import rebuilt
     from gpu_mifs.packing.sparse_input import CleanMatrix
 
     matrix = dataset.features
-    if not on_device(getattr(matrix, "data", None)):
-        matrix = CleanMatrix.of(load("numpy"), matrix).container
-    elif matrix.format not in ("csr", "csc"):
-        matrix = matrix.copy().tocsr()  # CuPy's conversion adds up repeats in place
+    if is_on_gpu(matrix):
+        places = places_by_position(selection, matrix.shape[1])
+        return rebuilt(matrix, matrix.format if matrix.format in ("csc", "coo") else "csr", columns=places)
+    matrix = CleanMatrix.of(load("numpy"), matrix).container
     if dataset.names is None:
         return matrix[:, places_by_position(selection, matrix.shape[1])]
     if selection.input_kind != "ids":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import is_sparse, on_device, to_host
+from gpu_mifs.arrays import is_on_gpu, is_sparse, on_device, to_host
 from gpu_mifs.inputs.containers import as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.delimited.options import CsvOptions
@@ -132,8 +132,6 @@ def _from_dense(selection: Selection, X: Any, matrix: Any, codes: bool) -> Any:
 
 def _from_sparse(selection: Selection, dataset: Dataset, codes: bool) -> Any:
     kept = sparse_columns(selection, dataset)
-    if codes and on_device(kept.data):  # CuPy's sparse matrices hold no integers
-        kept = type(kept)(sparse_codes(selection, kept.get()).astype(np.float64))
-    elif codes:
-        kept = sparse_codes(selection, kept)
-    return getattr(kept, f"to{dataset.features.format}")()
+    if is_on_gpu(kept):  # CuPy's sparse matrices hold no integers
+        return type(kept)(sparse_codes(selection, kept.get()).astype(np.float64)) if codes else kept
+    return (sparse_codes(selection, kept) if codes else kept).asformat(dataset.features.format)

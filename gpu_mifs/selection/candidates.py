@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, to_host
+from gpu_mifs.arrays import Array, group_maxima, to_host
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
@@ -176,8 +176,7 @@ def _refined(condition: Codes, pick: Codes, classes: Contexts) -> Codes:
     xp, class_of = classes.xp, classes.cells[0]
     joint = Contexts.of(xp, condition.values, condition.levels).given(pick).in_every_row()
     groups, group = xp.unique(joint.cells[0], return_inverse=True)
-    highest, mixed = xp.zeros(len(groups), np.int32), xp.zeros(len(groups), bool)
-    xp.maximum.at(highest, group, class_of)
+    highest, mixed = group_maxima(xp, class_of, group, len(groups)), xp.zeros(len(groups), bool)
     mixed[group[class_of != highest[group]]] = True
     kept, codes = xp.unique(
         xp.where(mixed, xp.arange(len(groups)) + classes.size, highest), return_inverse=True

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import CompileError
-from .state import MAX_SHARED_BYTES
 
 NATIVE = Path(__file__).resolve().parent / "native"
 CACHE = NATIVE.parents[2] / ".emulator_cache"
+MAX_SHARED_BYTES = 48 << 10  # what a block gets without opting in, which no kernel does
 
 COMPILER = ("g++", "-std=c++17", "-pipe", "-shared", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing")
 RUNTIME_FLAGS = (
@@ -66,7 +66,7 @@ def emulator_missing() -> str | None:
         if not shutil.which(program):
             return f"the kernel emulator needs {program}"
     try:
-        _run("g++", *CHECK_FLAGS, "-fsyntax-only", "-xc++", "-")
+        run("g++", *CHECK_FLAGS, "-fsyntax-only", "-xc++", "-")
     except CompileError as error:
         return f"the kernel emulator needs g++ 11 or newer: {error}"
     return None
@@ -77,32 +77,34 @@ def load_runtime() -> ctypes.PyDLL:
     """The scheduler and checker, shared by all kernels. PyDLL holds the GIL, as they are not re-entrant."""
 
     def make(folder: Path) -> None:
-        _run(*COMPILER, *RUNTIME_FLAGS, *NATIVE.glob("*.cpp"), "-o", folder / "runtime.so")
+        run(*COMPILER, *RUNTIME_FLAGS, *NATIVE.glob("*.cpp"), "-o", folder / "runtime.so")
 
-    return ctypes.PyDLL(str(_cached("runtime", make) / "runtime.so"))
+    return ctypes.PyDLL(str(cached("runtime", make) / "runtime.so"))
 
 
-@functools.cache
-def load_kernel(code: str, name: str, defines: tuple[str, ...]) -> KernelLibrary:
-    """One kernel of a source, by its name or template instance."""
+def link_with_runtime(source: str, flags: tuple[str, ...], library: Path) -> None:
+    """Compiles C++ into a library, in a folder of the cache, that calls the scheduler."""
     load_runtime()
+    runtime = _folder("runtime")
+    linking = ("-lgcc", "-lm", f"-L{runtime}", "-l:runtime.so", f"-Wl,-rpath,$ORIGIN/../{runtime.name}")
+    run(*COMPILER, *flags, f"-I{NATIVE}", "-xc++", "-", "-xnone", *linking, "-o", library, stdin=source)
+
+
+def load_kernel(code: str, name: str) -> KernelLibrary:
+    """One kernel of a source, by its name or template instance."""
 
     def make(folder: Path) -> None:
-        library = folder / "kernel.so"
-        inputs = ("-xc++", "-", "-xnone", "-lgcc", f"-L{_folder('runtime')}", "-l:runtime.so")
-        search_path = f"-Wl,-rpath,$ORIGIN/../{_folder('runtime').name}"
-        flags = (*KERNEL_FLAGS, *defines, f"-I{NATIVE}", search_path)
-        _run(*COMPILER, *flags, *inputs, "-o", library, stdin=_translation_unit(code, name))
-        (folder / "shared.json").write_text(json.dumps(_find_static_shared(library)))
+        link_with_runtime(_translation_unit(code, name), KERNEL_FLAGS, folder / "kernel.so")
+        (folder / "shared.json").write_text(json.dumps(_find_static_shared(folder / "kernel.so")))
 
-    folder = _cached(repr((code, name, defines)), make)
+    folder = cached(repr((code, name)), make)
     path = folder / "kernel.so"
     return KernelLibrary(path, ctypes.PyDLL(str(path)), json.loads((folder / "shared.json").read_text()))
 
 
 def source_lines(library: KernelLibrary, offset: int) -> list[str]:
     """Where an instruction comes from, as "file.cu:line": the innermost inlined function first."""
-    return re.findall(r"[^/\s]+\.cuh?:\d+", _run("addr2line", "-i", "-e", library.path, hex(offset)))
+    return re.findall(r"[^/\s]+\.cuh?:\d+", run("addr2line", "-i", "-e", library.path, hex(offset)))
 
 
 def _translation_unit(code: str, name: str) -> str:
@@ -124,13 +126,13 @@ def _translation_unit(code: str, name: str) -> str:
 
 def _find_static_shared(library: Path) -> list[tuple[int, int]]:
     """Shared arrays are the library's thread-local symbols."""
-    symbols = re.findall(r": (\w+) +(\w+) TLS .* (\S+)$", _run("readelf", "-sW", library), re.MULTILINE)
+    symbols = re.findall(r": (\w+) +(\w+) TLS .* (\S+)$", run("readelf", "-sW", library), re.MULTILINE)
     arrays = {name: (int(address, 16), int(size, 0)) for address, size, name in symbols}
     origin, _ = arrays["emulator_dynamic_shared"]
     return sorted({(start - origin, size) for start, size in arrays.values() if size and start != origin})
 
 
-def _cached(key: str, make: Callable[[Path], None]) -> Path:
+def cached(key: str, make: Callable[[Path], None]) -> Path:
     """The folder that `make` fills. It appears by one rename, so parallel test workers never see half."""
     folder = _folder(key)
     if not folder.exists():
@@ -154,11 +156,11 @@ def _folder(key: str) -> Path:
 @functools.cache
 def _toolchain_digest() -> bytes:
     files = [Path(__file__), *sorted(NATIVE.iterdir())]
-    parts = [_run("g++", "--version"), os.uname().machine, str(MAX_SHARED_BYTES)]
+    parts = [run("g++", "--version"), os.uname().machine]
     return hashlib.sha256(repr(parts + [file.read_text() for file in files]).encode()).digest()
 
 
-def _run(*command: str | Path, stdin: str = "") -> str:
+def run(*command: str | Path, stdin: str = "") -> str:
     done = subprocess.run(command, input=stdin, encoding="utf-8", capture_output=True)
     if done.returncode:
         raise CompileError(done.stderr.strip())

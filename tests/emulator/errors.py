@@ -7,7 +7,3 @@ class CompileError(Exception):
 
 class KernelError(AssertionError):
     """The work would fail, or be undefined, on a GPU."""
-
-
-class OutOfMemoryError(MemoryError):
-    """An allocation would pass `device.memory_limit`."""

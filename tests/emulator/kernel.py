@@ -1,28 +1,38 @@
-"""`RawModule` and `RawKernel`: CuPy's interface, with the checks that CuPy leaves out."""
+"""Launches a kernel on the CPU, with the checks that CuPy and a GPU leave out."""
 
 import ctypes
 import enum
+import functools
 import math
-import re
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from . import build
-from .arrays import ndarray
+from .build import MAX_SHARED_BYTES
 from .errors import KernelError
-from .state import DEFAULT_SHARED_BYTES, device
 
 MAX_GRID = (2**31 - 1, 65_535, 65_535)
 MAX_BLOCK = (1024, 1024, 64)
+MAX_SHAPES = MAX_GRID + MAX_BLOCK
 MAX_THREADS = 1024
 MAX_PARAMETERS = 256
+
+backwards = False  # a test may set this: blocks and threads then run last to first
+_one_at_a_time = threading.RLock()  # a launch and the reading of its error
 
 
 class Space(enum.IntEnum):
     READ_ONLY = 0
     GLOBAL = 1
     SHARED = 2
+
+
+class Schedule(enum.IntEnum):
+    STRICT = 0  # every thread must reach a barrier
+    LENIENT = 1  # but for those that have exited
+    STRAIGHT = 2  # no thread waits for another, which is much faster
 
 
 class Region(NamedTuple):
@@ -41,33 +51,34 @@ class Parameter(NamedTuple):
     dtype: np.dtype  # of kind "V" for a struct or void
 
 
-class RawModule:
-    """Compiles a kernel when it is first asked for, as CuPy does."""
-
-    def __init__(self, *, code, options=(), name_expressions=None):
-        if not isinstance(options, tuple):
-            raise TypeError("options must be a tuple")
-        self.code = code
-        self.options = options
-        self.name_expressions = tuple(name_expressions or ())
-
-    def compile(self):
-        for name in self.name_expressions:
-            self.get_function(name)
-
-    def get_function(self, name):
-        is_unmangled = name.isidentifier() and re.search(r'extern\s+"C"', self.code)
-        if name not in self.name_expressions and not is_unmangled:
-            raise KernelError(f'{name} is neither extern "C" nor among the name_expressions')
-        defines = tuple(option for option in self.options if option.startswith("-D"))
-        return RawKernel(name, build.load_kernel(self.code, name, defines))
+def launch(run_thread, arguments, shapes, regions, schedule=Schedule.STRICT):
+    """Runs a grid, and returns the error if there is one. `shapes` is the grid's and then the block's."""
+    runtime = build.load_runtime()
+    fields = [field for region in regions for field in region]
+    with _one_at_a_time:
+        failed = runtime.emulator_launch(
+            run_thread,
+            arguments,
+            (ctypes.c_uint * len(shapes))(*shapes),
+            (ctypes.c_size_t * len(fields))(*fields),
+            len(regions),
+            int(backwards),
+            schedule,
+        )
+        return (ctypes.c_char * 256).in_dll(runtime, "emulator_error").value.decode() if failed else None
 
 
-class RawKernel:
+class Kernel:
+    """Is called as CuPy's RawKernel is, but with NumPy arrays."""
+
+    @classmethod
+    @functools.cache
+    def compiled(cls, code, name):
+        return cls(name, build.load_kernel(code, name))
+
     def __init__(self, name, library):
         self.name = name
         self._library = library
-        self._opted_in_bytes = None
         self._parameters = _read_parameters(library.symbols)
         symbols = library.symbols
         for getter in (
@@ -79,31 +90,14 @@ class RawKernel:
         start = symbols.emulator_image_start()
         self._constants = Region(start, symbols.emulator_image_end() - start, Space.READ_ONLY)
 
-    @property
-    def shared_size_bytes(self):
-        return sum(size for _, size in self._library.static_shared)
-
-    @property
-    def max_dynamic_shared_size_bytes(self):
-        if self._opted_in_bytes is None:
-            return DEFAULT_SHARED_BYTES - self.shared_size_bytes
-        return self._opted_in_bytes
-
-    @max_dynamic_shared_size_bytes.setter
-    def max_dynamic_shared_size_bytes(self, size):
-        if size + self.shared_size_bytes > device.shared_limit:
-            self._refuse(f"too much shared memory: {size} dynamic and {self.shared_size_bytes} static bytes")
-        self._opted_in_bytes = size
-
-    def __call__(self, grid, block, args, *, shared_mem=0, stream=None):
+    def __call__(self, grid, block, args, *, shared_mem=0):
         grid = self._checked_shape("grid", grid, MAX_GRID)
         block = self._checked_shape("block", block, MAX_BLOCK)
         if math.prod(block) > MAX_THREADS:
             self._refuse(f"block {block} has over {MAX_THREADS} threads")
-        if not 0 <= shared_mem <= self.max_dynamic_shared_size_bytes:
-            self._refuse(
-                f"too much shared memory: {shared_mem} of {self.max_dynamic_shared_size_bytes} bytes"
-            )
+        room = MAX_SHARED_BYTES - sum(size for _, size in self._library.static_shared)
+        if not 0 <= shared_mem <= room:
+            self._refuse(f"too much shared memory: {shared_mem} of {room} bytes")
         if not isinstance(args, tuple) or len(args) != len(self._parameters):
             self._refuse(f"takes a tuple of {len(self._parameters)} arguments")
 
@@ -119,20 +113,9 @@ class RawKernel:
         self._launch(grid + block, values, [*self._shared_regions(shared_mem), *arrays, self._constants])
 
     def _launch(self, shapes, values, regions):
-        runtime = build.load_runtime()
-        fields = [field for region in regions for field in region]
-        device.launches += 1
-        failed = runtime.emulator_launch(
-            self._library.symbols.emulator_run_thread,
-            (ctypes.c_char_p * len(values))(*values),
-            (ctypes.c_uint * len(shapes))(*shapes),
-            (ctypes.c_size_t * len(fields))(*fields),
-            len(regions),
-            int(device.backwards),
-        )
-        if failed:
-            message = (ctypes.c_char * 256).in_dll(runtime, "emulator_error").value.decode()
-            return_address = ctypes.c_size_t.in_dll(runtime, "emulator_error_caller").value
+        arguments = (ctypes.c_char_p * len(values))(*values)
+        if message := launch(self._library.symbols.emulator_run_thread, arguments, shapes, regions):
+            return_address = ctypes.c_size_t.in_dll(build.load_runtime(), "emulator_error_caller").value
             lines = build.source_lines(self._library, max(return_address - 1 - self._constants.start, 0))
             self._refuse(f"{message}, at {' < '.join(lines)}")
 
@@ -159,14 +142,14 @@ class RawKernel:
         return value.tobytes()
 
     def _array_region(self, position, array, parameter):
-        if not isinstance(array, ndarray):
-            self._refuse(f"argument {position} must be a device array, not {type(array).__name__}")
+        if not isinstance(array, np.ndarray):
+            self._refuse(f"argument {position} must be an array, not {type(array).__name__}")
         if parameter.dtype.kind != "V" and array.dtype != parameter.dtype:
             self._refuse(f"argument {position} must be an array of {parameter.dtype}, not of {array.dtype}")
         if not (array.flags.c_contiguous or array.flags.f_contiguous):
             self._refuse(f"argument {position} is not contiguous")
         return Region(
-            array.data.ptr, array.nbytes, Space.GLOBAL if parameter.is_writable else Space.READ_ONLY
+            array.ctypes.data, array.nbytes, Space.GLOBAL if parameter.is_writable else Space.READ_ONLY
         )
 
     def _shared_regions(self, dynamic_bytes):

@@ -10,6 +10,7 @@ import numpy as np
 from gpu_mifs.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.cpu import dense, encoding, order, reducing, sparse
+from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
@@ -37,6 +38,9 @@ class NumbaBackend(Backend):
         # Pairs of planes that are counted in the time of one pass over byte codes (AMD Zen 5; AVX2 scaled).
         self.plane_pairs = 200 if has_vector_popcount() else 50
         self.most_plane_levels = math.isqrt(self.plane_pairs)
+
+    def kernels_run(self) -> dict[str, bool]:
+        return {name: bool(kernel.signatures) for name, kernel in KERNELS.items()}
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
         # A few items go one by one, each with all threads inside its kernels.

@@ -9,11 +9,16 @@ import numba
 Scalar: TypeAlias = Any
 
 
+KERNELS: dict[str, Any] = {}
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     try:
-        return numba.njit(function, nogil=True, error_model="numpy", cache=True)
+        compiled = numba.njit(function, nogil=True, error_model="numpy", cache=True)
     except RuntimeError:  # no folder is writable, as in a read-only container
-        return numba.njit(function, nogil=True, error_model="numpy")
+        compiled = numba.njit(function, nogil=True, error_model="numpy")
+    KERNELS[function.__name__] = compiled
+    return compiled
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -9,7 +9,7 @@ from gpu_mifs.arrays import Array, ArrayModule, batches_within, offsets_of, on_d
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.cuda import plans
 from gpu_mifs.backends.cuda.keys import values_of_keys
-from gpu_mifs.backends.cuda.launch import Launcher
+from gpu_mifs.backends.cuda.launch import Launcher, signatures
 from gpu_mifs.backends.cuda.plans import DIGITS, THREADS, WARP, blocks_for, row_tiles
 from gpu_mifs.backends.cuda.streams import Streams
 from gpu_mifs.binning.fitted import Cuts
@@ -27,12 +27,13 @@ class CudaBackend(Backend):
     table_bytes = 2**28
     batch_bytes = 2**30
     batch_codes = 2**38
+    transposing_bytes = 40  # it sorts, and the sort needs a second copy of its keys and their order
     row_alignment = plans.DENSE_ROWS
     most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
     shared_counters = plans.SHARED_COUNTERS
 
     def __init__(self, xp: ArrayModule) -> None:
-        """`xp` is CuPy, or a stand-in that runs the same kernels without a GPU."""
+        """`xp` is CuPy."""
         super().__init__()
         self.xp, self.launch, self.streams = xp, Launcher(xp), Streams(xp)
         self.blocks = xp.cuda.Device().attributes["MultiProcessorCount"] * plans.BLOCKS_PER_PROCESSOR
@@ -40,7 +41,15 @@ class CudaBackend(Backend):
     def describe(self) -> str:
         device = self.xp.cuda.Device()
         name = self.xp.cuda.runtime.getDeviceProperties(device.id)["name"].decode()
-        return f"{name}, {device.mem_info[0] / 2**30:.1f} GiB free"
+        runtime = self.xp.cuda.runtime
+        driver, own = (
+            f"{version // 1000}.{version % 1000 // 10}"
+            for version in (runtime.driverGetVersion(), runtime.runtimeGetVersion())
+        )
+        return f"{name}, {device.mem_info[0] / 2**30:.1f} GiB free, CUDA {own}, driver for CUDA {driver}"
+
+    def kernels_run(self) -> dict[str, bool]:
+        return {name: self.launch.launches[name] > 0 for name in signatures()}
 
     def free_bytes(self) -> int:
         return self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
@@ -276,7 +285,8 @@ class CudaBackend(Backend):
         team = 1 if count >= self.blocks * WARP // 4 else WARP
         return (blocks_for(count * team),), (slots.offsets, slots.ends, len(slots.ends), count, team)
 
-    def _joint_terms(self, tables: Tables, terms: Terms) -> Array:
+    def joint_terms(self, tables: Tables, terms: Terms) -> Array:
+        """The sums of n log n over level x condition x class."""
         grid, teams = self._teams(tables)
         sums = self.xp.empty((len(tables.counts), len(tables.slots.ends)), np.int64)
         self.launch(
@@ -287,8 +297,8 @@ class CudaBackend(Backend):
         return sums
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
-        joint = self._joint_terms(tables, terms)
-        return joint, joint if tables.totals.shape[2] == 1 else self._joint_terms(
+        joint = self.joint_terms(tables, terms)
+        return joint, joint if tables.totals.shape[2] == 1 else self.joint_terms(
             tables.without_classes(), terms
         )
 

@@ -1,6 +1,7 @@
 """Loads and launches kernels. CuPy checks no argument, so each is checked here against the C++ signature."""
 
 import re
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,6 +63,7 @@ class Launcher:
     def __init__(self, xp: ArrayModule) -> None:
         self.xp = xp
         self.compiled: dict[str, Any] = {}
+        self.launches = Counter[str]()  # by kernel
 
     def __call__(
         self, name: str, grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
@@ -92,4 +94,5 @@ class Launcher:
         if instance not in self.compiled:
             module = self.xp.RawModule(code=signature.source, options=OPTIONS, name_expressions=[instance])
             self.compiled[instance] = module.get_function(instance)
+        self.launches[name] += 1
         self.compiled[instance](tuple(map(int, grid)), (threads,), tuple(passed), shared_mem=int(shared))

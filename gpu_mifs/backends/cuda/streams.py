@@ -16,7 +16,7 @@ class Streams:
     """Two threads with a stream each: while one copies, the other's kernels run."""
 
     def __init__(self, xp: ArrayModule) -> None:
-        self.xp, self.device = xp, xp.cuda.Device().id
+        self.xp = xp
         # They are kept, because CuPy's pool reuses memory only on the stream that it was taken for.
         self.idle: queue.SimpleQueue[object] = queue.SimpleQueue()
         for _ in range(STREAMS):
@@ -25,13 +25,15 @@ class Streams:
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if len(items) < 2 or in_parallel_work():
             return [function(item) for item in items]
+        device = self.xp.cuda.runtime.getDevice()
         self.xp.cuda.get_current_stream().synchronize()  # the work may read what that stream is writing
 
         def on_a_stream(item: Item) -> Result:
             stream: Array = self.idle.get()
             try:
-                # A new thread starts on device 0, and any call made there would open a context on it.
-                with self.xp.cuda.Device(self.device), stream:
+                # A new thread starts on device 0. Leaving a `with Device` would go back, and open a context.
+                self.xp.cuda.Device(device).use()
+                with stream:
                     try:
                         return function(item)
                     finally:

@@ -21,6 +21,9 @@ char* running_stack;
 namespace {
 
 constexpr int max_threads = 1024, warp_size = 32;
+// In `lenient` threads may exit while others wait at a barrier, as in some of CuPy's kernels. In `straight`
+// none ever waits. Mirrored in kernel.py.
+enum class Schedule { strict, lenient, straight };
 enum class State { ready, at_block_barrier, at_warp_call, done };
 
 struct Fiber {
@@ -41,6 +44,7 @@ Fiber fibers[max_threads];
 // The padding keeps the tops of the stacks from competing for the same cache sets.
 alignas(64) char stacks[max_threads][stack_bytes + 320];
 jmp_buf scheduler_point, failure_point;
+Schedule schedule;
 int thread_count;
 void (*run_thread)(void**);
 void** arguments;
@@ -128,17 +132,19 @@ bool release_warp(int thread) {
 // With no thread able to run, all must have exited or wait at one barrier. Returns false if they exited.
 bool release_block() {
     Word votes = 0;
+    bool any_waits = false;
     for (int thread = 0; thread < thread_count; ++thread) {
         const Fiber& fiber = fibers[thread];
+        any_waits |= fiber.state != State::done;
         if (fiber.state == State::at_warp_call) fail_in(fiber, "a lane in the mask never arrives", fiber.caller);
-        if (fiber.caller != fibers[0].caller)
+        if (schedule == Schedule::strict && fiber.caller != fibers[0].caller)
             fail_in(fiber, "divergent __syncthreads", fiber.caller ? fiber.caller : fibers[0].caller);
         votes += fiber.offer;
     }
-    if (fibers[0].state == State::done) return false;
+    if (!any_waits) return false;
     ++now.block_barriers;
     for (int thread = 0; thread < thread_count; ++thread) {
-        fibers[thread].state = State::ready;
+        if (fibers[thread].state != State::done) fibers[thread].state = State::ready;
         fibers[thread].result = votes;
     }
     return true;
@@ -166,13 +172,22 @@ uint3 index_of(Word rank, uint3 shape) {
     return {unsigned(rank % shape.x), unsigned(rank / shape.x % shape.y), unsigned(rank / shape.x / shape.y)};
 }
 
+// Threads that never wait need no fibers.
+void run_block_straight(bool backwards) {
+    for (int i = 0; i < thread_count; ++i) {
+        now.thread = backwards ? thread_count - 1 - i : i;
+        threadIdx = fibers[now.thread].index;
+        run_thread(arguments);
+    }
+}
+
 void run_grid(bool backwards) {
     thread_count = blockDim.x * blockDim.y * blockDim.z;
     for (int thread = 0; thread < thread_count; ++thread) fibers[thread].index = index_of(thread, blockDim);
     const Word blocks = Word(gridDim.x) * gridDim.y * gridDim.z;
     for (Word i = 0; i < blocks; ++i) {
         blockIdx = index_of(backwards ? blocks - 1 - i : i, gridDim);
-        run_block(backwards);
+        schedule == Schedule::straight ? run_block_straight(backwards) : run_block(backwards);
     }
 }
 
@@ -198,7 +213,8 @@ Word warp_call(WarpCall call, unsigned mask, Word offer, int source_lane) {
 
 // `shapes` holds the grid's and the block's. Returns 0, or 1 with emulator_error set.
 extern "C" int emulator_launch(void (*kernel)(void**), void** kernel_arguments, const uint3* shapes,
-                               Region* regions, int region_count, int backwards) {
+                               Region* regions, int region_count, int backwards, Schedule launch_schedule) {
+    schedule = launch_schedule;
     run_thread = kernel;
     arguments = kernel_arguments;
     gridDim = shapes[0];
