@@ -58,5 +58,5 @@ def word_scores(xp: Any, sparse: Any, X: Any, y: Any) -> Any:
 
 
 def _one_hot(xp: Any, y: Any) -> Any:
-    """float32 counts exactly up to 16 M rows."""
-    return (y[:, None] == xp.arange(int(y.max()) + 1)).astype(xp.float32)
+    """float32 counts exactly up to 16 M rows. It is column-major, as cuSPARSE wants it."""
+    return (xp.arange(int(y.max()) + 1)[:, None] == y).astype(xp.float32).T
