@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import gpu_mifs as gm
 from bench import reference
 
 TOLERANCE = 1e-9  # bits
@@ -24,8 +25,20 @@ def textbook_scores(
 ) -> None:
     """Check the first columns and the best one."""
     for index in {0, 1, 2, int(np.argmax(ours))}:
-        pair = _on_host(y), reference.levels_of(column(X, index), bins)
+        pair = _on_host(y), reference.levels_of(column(X, index), bins, _on_host(y))
         same_scores(ours[index], reference.information(*(pair if side == "class" else pair[::-1]), alpha))
+
+
+def corrected_scores(ours: np.ndarray, X: Any, y: np.ndarray) -> None:
+    """As `textbook_scores`, for the default measure and bins."""
+    for index in {0, 1, 2, int(np.argmax(ours))}:
+        levels = reference.levels_of(column(X, index), "auto", y)
+        same_scores(ours[index], reference.information(levels, y) - reference.chance(levels, y))
+
+
+def same_as_numpy(ours: Sequence[int], X: Any, y: Any, picks: int) -> None:
+    """For the default selection, which no rival has. The tests hold NumPy's to its formula."""
+    np.testing.assert_array_equal(ours[:picks], gm.select(X, y, k=picks, backend="numpy").indices)
 
 
 def same_picks(ours: Sequence[int], theirs: Sequence[int], X: Any, y: Any, method: str, bins: str) -> None:
@@ -49,7 +62,10 @@ def textbook_picks(
 def _criteria(
     candidates: Sequence[int], picks: Sequence[int], X: Any, y: Any, method: str, bins: str, alpha: float
 ) -> list[float]:
-    codes = {index: reference.levels_of(column(X, int(index)), bins) for index in (*candidates, *picks)}
+    codes = {
+        index: reference.levels_of(column(X, int(index)), bins, _on_host(y))
+        for index in (*candidates, *picks)
+    }
     picked = [codes[index] for index in picks]
     return [reference.criterion(method, codes[index], picked, _on_host(y), alpha) for index in candidates]
 

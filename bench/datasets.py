@@ -1,4 +1,4 @@
-"""The scikit-feature text sets (Li et al., 2017), which are not part of this repository."""
+"""Real text, which is not part of this repository: 20 Newsgroups, and sets of Li et al. (2017)."""
 
 from pathlib import Path
 
@@ -22,3 +22,14 @@ def word_presence(name: str, folder: Path = FOLDER) -> tuple[sparse.csr_matrix, 
     content = io.loadmat(path_of(name, folder))
     classes = np.unique(content["Y"].ravel(), return_inverse=True)[1]
     return sparse.csr_matrix(content["X"] != 0, dtype=np.float64), classes
+
+
+def newsgroups() -> tuple[sparse.csr_matrix, np.ndarray]:
+    """Word presence in the training documents of 20 Newsgroups."""
+    if not (path := FOLDER / "panel" / "newsgroups.npz").exists():
+        raise Unavailable(f"{path.name} is not in ../shared/data/panel")
+    stored, rows = np.load(path), 11_293
+    matrix = sparse.csr_matrix(
+        (np.ones(len(stored["indices"])), stored["indices"].astype("i4"), stored["indptr"])
+    )
+    return matrix[:rows], stored["y"][:rows]

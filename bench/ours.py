@@ -9,9 +9,16 @@ import numpy as np
 import gpu_mifs as gm
 from bench.harness import Target, Work
 
+DECILES = {"bins": "auto:10"}  # where a rival cuts ten bins whatever the rows and classes
+
 
 def scores(*data: Any, **options: Any) -> np.ndarray:
-    return np.asarray(gm.score(*data, **options).values)
+    """Plain information unless a `measure` is given, since that is what the rivals compute."""
+    return gm.score(*data, **{"measure": "mi"} | options).values
+
+
+def default_scores(*data: Any, **options: Any) -> np.ndarray:
+    return gm.score(*data, **options).values
 
 
 def picks(*data: Any, **options: Any) -> np.ndarray:

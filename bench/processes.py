@@ -45,7 +45,7 @@ def score_command(*arguments: str | Path, cold: bool = False) -> bytes:
 
 def printed_scores(output: bytes) -> Any:
     """The command's scores, in column order."""
-    return pyarrow.csv.read_csv(io.BytesIO(output)).sort_by("index")["score"].to_numpy()
+    return pyarrow.csv.read_csv(io.BytesIO(output)).sort_by("index")["mi"].to_numpy()
 
 
 def scoring_memory(X: Any, y: Any, **options: Any) -> Memory:

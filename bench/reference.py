@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def levels_of(values: np.ndarray, bins: str) -> np.ndarray:
+def levels_of(values: np.ndarray, bins: str, y: np.ndarray) -> np.ndarray:
     """The codes of a numeric column without missing values."""
     rule, _, count = bins.partition(":")
     if rule == "presence":
@@ -18,7 +18,11 @@ def levels_of(values: np.ndarray, bins: str) -> np.ndarray:
     if rule == "width":
         values = values.astype(np.float64)
         return np.searchsorted(_width_cuts(values, int(count or _width_count(values))), values)
-    return _auto_levels(values, int(count or 10))
+    if count:
+        return _auto_levels(values, int(count), int(count), 0)
+    room = len(values) / (10 * 2 ** entropy(y))
+    automatic = min(max(round(math.sqrt(room)), 3), 10)
+    return _auto_levels(values, automatic, max(automatic, 5), min(room, 31))
 
 
 def entropy(*columns: np.ndarray) -> float:
@@ -34,6 +38,13 @@ def information(x: np.ndarray, y: np.ndarray, alpha: float = 1) -> float:
     np.add.at(table, (x, y), 1)
     gain = np.linalg.norm(table, alpha, axis=0).sum() / np.linalg.norm(table.sum(axis=1), alpha)
     return math.log2(gain) / (1 - 1 / alpha)
+
+
+def chance(x: np.ndarray, y: np.ndarray) -> float:
+    """The expectation of `information` under shuffles, by scikit-learn."""
+    from sklearn.metrics.cluster import contingency_matrix, expected_mutual_information
+
+    return expected_mutual_information(contingency_matrix(x, y, sparse=True), len(x)) / math.log(2)
 
 
 def criterion(method: str, f: np.ndarray, picks: Sequence[np.ndarray], y: np.ndarray, alpha: float) -> float:
@@ -84,15 +95,17 @@ def _width_count(values: np.ndarray) -> int:
     return max(2, min(rows, max(freedman_diaconis, math.ceil(math.log2(rows) + 1))))
 
 
-def _auto_levels(values: np.ndarray, count: int) -> np.ndarray:
+def _auto_levels(values: np.ndarray, count: int, few: int, few_whole: float) -> np.ndarray:
     distinct, counts = np.unique(values, return_counts=True)
     rare_weights = counts.max() >= 0.9 * len(values) and 2 * (counts == 1).sum() > len(values) - counts.max()
-    if len(distinct) <= count and not rare_weights:
+    keeps_each = len(distinct) <= few or (len(distinct) <= few_whole and (distinct % 1 == 0).all())
+    if keeps_each and not rare_weights:
         return np.searchsorted(distinct, values)
     cuts, hits = np.unique(_quantile_cuts(values, count), return_counts=True)
     heavy = cuts[hits > 1]
     others = values[~np.isin(values, heavy)]
     if len(heavy) and len(others) >= 100:
-        cuts = _quantile_cuts(others, min(count, len(others) // 50))
+        afresh = _quantile_cuts(others, min(count, len(others) // 50))
+        cuts = max(afresh, cuts, key=lambda own: len(np.setdiff1d(own, [*heavy, values.max()])))
     # Searching `heavy` from both sides puts a cut below and above each of its values.
     return sum(map(np.searchsorted, (cuts, heavy, heavy), [values] * 3, ("left", "left", "right")))

@@ -1,32 +1,34 @@
 """Find the features that carry information about a class.
 
 >>> import gpu_mifs as gm
->>> gm.score([[0, 1], [0, 2], [1, 1], [1, 2]], ["a", "a", "b", "b"]).values
+>>> gm.score([[0, 1], [0, 2], [1, 1], [1, 2]], ["a", "a", "b", "b"], measure="mi").values
 array([1., 0.])
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gpu_mifs.errors import BackendError, InputError, MifsError, OptionError
+from gpu_mifs.errors import BackendError, InputError, MifsError, MifsWarning, OptionError
 
 if TYPE_CHECKING:
     from gpu_mifs.api import pack, pairwise, score, score_classes, score_tables, select
     from gpu_mifs.packing.packed import Packed
+    from gpu_mifs.results.plots import plot_classes
     from gpu_mifs.results.saved import load
     from gpu_mifs.results.scores import Scores
     from gpu_mifs.results.selection import Selection
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "InputError", "MifsError", "OptionError", "Packed", "Scores", "Selection",
-    "load", "pack", "pairwise", "score", "score_classes", "score_tables", "select",
+    "BackendError", "InputError", "MifsError", "MifsWarning", "OptionError", "Packed", "Scores", "Selection",
+    "load", "pack", "pairwise", "plot_classes", "score", "score_classes", "score_tables", "select",
 ]  # fmt: skip
 
 _HOMES = {
     "Packed": "packing.packed",
     "Scores": "results.scores",
     "Selection": "results.selection",
+    "plot_classes": "results.plots",
     "load": "results.saved",
 }
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from gpu_mifs.arrays import Array
 from gpu_mifs.engine import Engine, Job, Whole
-from gpu_mifs.errors import InputError, MifsError, OptionError
+from gpu_mifs.errors import InputError, MifsError, OptionError, warn
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import is_path, load_source
 from gpu_mifs.options import (
     BINNING,
+    CLASSES,
     INPUT,
     MEASURE,
     ORDER,
@@ -22,19 +23,21 @@ from gpu_mifs.options import (
     SELECTING,
     TEST,
     Options,
+    feature_count,
     listed,
     option_names,
-    whole_number,
 )
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.placement import Answer, answer, rebound
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
+from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.criteria import CRITERIA, check_method
 from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
 from gpu_mifs.selection.pairwise import information_matrix, require_room
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
+LIKELY_PICKS = {"auto": 50, "all": 1000}  # what planning assumes
 WITHOUT_TEST = tuple(group for group in SCORING if group != TEST)
 
 
@@ -79,12 +82,15 @@ def _scores(
 
 
 def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
-    """For each class, the scores against "this class or another", all from one count."""
-    parsed = Options.parse(options, WITHOUT_TEST, "score_classes")
+    """For each class, the scores against "this class or another", all from one count.
+
+    Words that are more frequent in the class than elsewhere rank first; `direction` changes that.
+    """
+    parsed = Options.parse(options, (*WITHOUT_TEST, CLASSES), "score_classes")
 
     def question(data: Engine) -> dict[Any, Scores]:
         by_class, fit = data.score_each_class(parsed), data.fit
-        effective = parsed.effective(SCORING) | fit.options
+        effective = parsed.effective((*SCORING, CLASSES)) | fit.options
         return {
             fit.labels[code]: Scores(fit, found, effective, data.backend_name)
             for code, found in by_class.items()
@@ -137,38 +143,66 @@ def _with_own_bins(options: Options, source: Any) -> Options:
     return options.changed(column_bins=own)
 
 
-def select(X: Any, y: Any = None, *, k: int = 10, **options: Any) -> Selection:
+def select(X: Any, y: Any = None, *, k: int | str = 10, **options: Any) -> Selection:
     """Picks `k` features one by one, each for what it adds to those before it.
 
     Args:
         X, y: as for `score`.
-        k: how many to pick. There are fewer if the candidates run out; a constant feature is never one.
-        **options: `method`, `alpha`, `side`, `beta`, `include`, `exclude`, and those that read and bin.
+        k: how many to pick; "auto" for as many as are beyond chance, which may be none; or "all". There are
+            fewer if the candidates run out, and a constant feature is never one.
+        **options: `method`, `fdr`, `alpha`, `side`, `include`, `exclude`, and those that read and bin.
     """
-    parsed, k = Options.parse(options, SELECTING, "select"), whole_number("k", k, 0)
+    return select_and_score(X, y, k=k, **options)[0]
+
+
+def select_and_score(X: Any, y: Any, *, k: int | str, **options: Any) -> tuple[Selection, Scores]:
+    """As `select`, with every feature's relevance too."""
+    parsed, k = Options.parse(options, SELECTING, "select"), feature_count(k, "auto", "all")
     check_method(parsed, _missing_mode(X, parsed))
-    job = Job(1.5 + (parsed.method != "mim") * k / 2)
-    return _ask(X, y, parsed, options, job, partial(_selection, k=k, options=parsed))
+    likely = k if isinstance(k, int) else LIKELY_PICKS[k]
+    job = Job(1.5 + (parsed.method != "mim") * likely / 2, selects=True)
+    return _ask(X, y, parsed, options, job, partial(_selection, k=k, likely=likely, options=parsed))
 
 
-def _selection(data: Engine, k: int, options: Options) -> Selection:
+def _selection(data: Engine, k: int | str, likely: int, options: Options) -> tuple[Selection, Scores]:
     names = data.fit.schema.names
-    include, exclude = named_features(data.fit.schema, k, options)
+    most = k if isinstance(k, int) else len(names)
+    include, exclude = named_features(data.fit.schema, most, options)
     found = data.score(options)
     eligible = eligible_features(found, include, exclude, names)
-    pool = data.pool(found, eligible, k, options)
-    steps = pick_greedily(pool, found, include, min(k, int(np.count_nonzero(eligible))), options)
+    pool, candidates = data.pool(found, eligible, likely, options), int(np.count_nonzero(eligible))
+    steps, gained = pick_greedily(pool, found, include, candidates, None if k == "auto" else most, options)
+    if most and not steps:
+        warn(_why_nothing_was_picked(found, candidates, len(data.fit.labels), options))
 
     indices = np.array([step.feature for step in steps], np.int64)
     columns = {"score": np.array([step.criterion for step in steps]), "relevance": found["score"][indices]}
     if CRITERIA[options.method].weight:
         columns["redundancy"] = np.array([step.redundancy for step in steps])
-    columns["tied"] = np.array([step.tied for step in steps], np.int64)
-    if options.method == "cmi":
-        columns["gained"] = columns["score"] > 0
-    effective = options.effective(SELECTING) | data.fit.options | {"k": k}
-    shown = [] if options.alpha == 1 else ["mi"]
-    return Selection.of(data.fit, found, indices, shown, columns, effective, data.backend_name)
+    columns["tied"], columns["gained"] = (
+        np.array([step.tied for step in steps], np.int64),
+        np.array(gained, bool),
+    )
+    if options.method == "cmi":  # away from order 1 it can be 0 though Shannon's test passes
+        columns["gained"] &= columns["score"] > 0
+    effective = options.effective(SELECTING) | data.fit.options
+    shown = ["mi", "chance"] if options.measure == "corrected_mi" else [] if options.alpha == 1 else ["mi"]
+    selection = Selection.of(
+        data.fit, found, indices, shown, columns, effective | {"k": k}, data.backend_name
+    )
+    return selection, Scores(data.fit, found, effective, data.backend_name)
+
+
+def _why_nothing_was_picked(found: Findings, candidates: int, classes: int, options: Options) -> str:
+    if not candidates:
+        cause = "excluded or constant" if (found["levels"] > 1).any() else "constant"
+        return f"nothing was picked, because every feature is {cause} once it is binned"
+    if classes == 1:
+        return "nothing was picked, because the target has just one class"
+    return (
+        f"nothing was picked, because even the best of {candidates:,} features is not beyond chance at "
+        f"fdr={options.fdr:g}; raise fdr, or give k a number to take the best ones anyway"
+    )
 
 
 def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = None, **options: Any) -> Array:
@@ -177,11 +211,8 @@ def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = No
     Entry [i, j] is the score of feature i with feature j as the target, so away from order 1 it is
     not symmetric. Give `y` only to take a table's target out, or to bin on the rows that `score` would.
     """
-    parsed = Options.parse(options, (*PACKING, ORDER, MEASURE), "pairwise")
-    if parsed.measure == "corrected_mi":
-        raise OptionError(
-            "pairwise has no measure='corrected_mi'; use 'mi', 'symmetric_uncertainty' or 'gain_ratio'"
-        )
+    measure = {"measure": options.get("measure") or "mi"}
+    parsed = Options.parse(options | measure, (*PACKING, ORDER, MEASURE), "pairwise")
     if _missing_mode(X, parsed) == "pairwise":
         raise OptionError("pairwise needs the same rows for every feature; use missing='level' or 'complete'")
     keys = None if features is None else listed("features", features)

@@ -71,6 +71,17 @@ def ragged_sums(values: Array, offsets: Array, xp: ArrayModule = np) -> Array:
     return xp.diff(offsets_of(values.astype(np.int64, copy=False), xp)[offsets])
 
 
+def numbered(keys: Array) -> tuple[Array, Array]:
+    """As `np.unique` with `return_inverse`, for integers from 0 up. Small ones need no sort."""
+    if not len(keys) or (span := int(keys.max()) + 1) > 16 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    seen, numbers = np.zeros(span, bool), np.empty(span, np.int64)
+    seen[keys] = True
+    distinct = np.flatnonzero(seen)
+    numbers[distinct] = np.arange(len(distinct))
+    return distinct, numbers[keys]
+
+
 def batches_within(sizes: Array, budget: int) -> list[slice]:
     """Consecutive items, grouped so that a group exceeds the budget by at most one item."""
     group = offsets_of(sizes)[:-1] // max(budget, 1)

@@ -20,6 +20,7 @@ class Job(NamedTuple):
     passes: float  # about how often the codes will be read; 1 if just once
     needs_target: bool = True
     outlives_call: bool = False  # then the codes may not borrow the caller's memory
+    selects: bool = False
     check_features: Callable[[int], None] = lambda count: None  # refuses before anything is packed
 
 

@@ -1,6 +1,8 @@
-"""What the package raises when it refuses something."""
+"""What the package raises when it refuses something, and how it warns."""
 
 import difflib
+import sys
+import warnings
 from collections.abc import Iterable
 
 
@@ -22,6 +24,18 @@ class OptionError(MifsError):
 
 class BackendError(MifsError):
     """The back end that was asked for does not work here."""
+
+
+class MifsWarning(UserWarning):
+    """The result is right for what was asked, but probably not what was meant."""
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the caller's own code."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("gpu_mifs"):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, MifsWarning, stacklevel=depth)
 
 
 def one_line(error: BaseException) -> str:

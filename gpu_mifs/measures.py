@@ -10,7 +10,9 @@ import numpy as np
 
 from gpu_mifs.arrays import Array, ArrayModule
 from gpu_mifs.caching import cached_property
+from gpu_mifs.chance import expected_information
 from gpu_mifs.counting.block import Block, Counts
+from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms
 
@@ -65,6 +67,13 @@ class Sums:
         return self.bits(self.fsc - self.fs + (self.s - self.sc))
 
     @cached_property
+    def chance(self) -> Array:
+        """The expectation of `information` under shuffled classes, for a single context."""
+        return self.contexts.xp.asarray(expected_information(self.block, self.counts, self.contexts.rows))[
+            None
+        ]
+
+    @cached_property
     def feature_entropy(self) -> Array:
         return self.bits(self.s - self.fs)
 
@@ -74,17 +83,24 @@ class Sums:
 
 
 def score(sums: Sums, measure: str, order: float, side: str) -> Array:
-    """`corrected_mi` is this less what chance gives, which needs the margins and not the sums."""
+    """The measure for each context and feature. `corrected_mi` takes a single context."""
     xp = sums.contexts.xp
     if 0 < abs(order - 1) < NEAR_SHANNON:
         return _near_shannon(sums, order, side)
     if order != 1:
         return arimoto(sums, order, side)
+    if measure == "corrected_mi":
+        return beyond_chance(sums.information, sums.chance)
     if measure == "symmetric_uncertainty":
         return _ratio(xp, 2 * sums.information, sums.feature_entropy + sums.class_entropy)
     if measure == "gain_ratio":
         return _ratio(xp, sums.information, sums.feature_entropy)
     return sums.information
+
+
+def beyond_chance(information: Array, chance: Array) -> Array:
+    corrected = information - chance
+    return corrected * (abs(corrected) > CHANCE_NOISE) + 0.0
 
 
 def _ratio(xp: ArrayModule, part: Array, whole: Array) -> Array:

@@ -17,15 +17,15 @@ from gpu_mifs.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS
 from gpu_mifs.threads import MAX_THREADS
 
 MEASURES = ("mi", "symmetric_uncertainty", "gain_ratio", "corrected_mi")
-METHODS = ("mrmr", "mim", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
+METHODS = ("classwise", "mrmr", "mim", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
 DATE_PARTS = ("year", "month", "day", "weekday", "hour")
 SHANNON_WITHIN = 1e-7  # of order 1, as np.arange makes
 
 # The groups of options. A call takes some of them.
-INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, GREEDY = range(8)
+INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, CLASSES, GREEDY = range(9)
 PACKING = (INPUT, BINNING, RUNNING)
 SCORING = (*PACKING, ORDER, TIES, MEASURE, TEST)
-SELECTING = (*PACKING, ORDER, TIES, GREEDY)
+SELECTING = (*PACKING, ORDER, TIES, MEASURE, GREEDY)
 
 
 def _option(group: int, default: Any, help: str, **metadata: Any) -> Any:
@@ -34,7 +34,9 @@ def _option(group: int, default: Any, help: str, **metadata: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    measure: str = _option(MEASURE, "mi", "what to score", choices=MEASURES)
+    measure: str = _option(
+        MEASURE, None, "what to score; by default corrected_mi where it can be", choices=MEASURES
+    )
     alpha: float = _option(ORDER, 1.0, "the order of the information: above 0, or inf; 1 is Shannon's")
     side: str = _option(ORDER, "class", "whose uncertainty is measured", choices=("class", "feature"))
     ties: str = _option(
@@ -45,7 +47,12 @@ class Options:
     )
     seed: int = _option(TEST, 0, "of the shuffles", within=(0, 2**63 - 1))
 
-    method: str = _option(GREEDY, "mrmr", "the criterion", choices=METHODS)
+    direction: str = _option(
+        CLASSES, "for", "the words that lead a class's ranking", choices=("for", "against", "both")
+    )
+
+    method: str = _option(GREEDY, None, "the criterion; by default classwise at order 1", choices=METHODS)
+    fdr: float = _option(GREEDY, 0.05, "the false discovery rate that k='auto' and `gained` allow")
     beta: float = _option(GREEDY, 1.0, "the weight of redundancy in mifs")
     include: Sequence[str | int] = _option(GREEDY, (), "a feature to start from")
     exclude: Sequence[str | int] = _option(GREEDY, (), "a feature to leave out")
@@ -92,6 +99,7 @@ class Options:
         csv = CsvOptions(**{name: value for name, value in given.items() if name in _CSV_NAMES})
         options = cls(csv=csv, **{name: value for name, value in given.items() if name not in _CSV_NAMES})
         options._check_each(given)
+        options._choose_defaults(selects="method" in known)
         options._check_together()
         return options
 
@@ -135,6 +143,7 @@ class Options:
         self._set("beta", real_number("beta", self.beta))
         if not 0 <= self.beta < math.inf:
             raise OptionError(f"beta must be 0 or more, and finite, not {self.beta}")
+        self._set("fdr", discovery_rate(self.fdr))
         for name in ("include", "exclude", "drop", "date_parts"):
             self._set(name, listed(name, getattr(self, name)))
         if unknown := [part for part in self.date_parts if part not in DATE_PARTS]:
@@ -154,6 +163,14 @@ class Options:
             raise OptionError("text must be the name of the column that holds the documents")
         if not isinstance(self.labels, str | os.PathLike | None):
             raise OptionError("labels must be the path of a file; pass an array of classes as y")
+
+    def _choose_defaults(self, selects: bool) -> None:
+        """Of the options whose default depends on others. A published method keeps its published formula."""
+        if not self.method:
+            self._set("method", "classwise" if self.alpha == 1 else "mrmr")
+        if not self.measure:
+            corrects = self.alpha == 1 and (not selects or self.method == "classwise")
+            self._set("measure", "corrected_mi" if corrects else "mi")
 
     def _check_together(self) -> None:
         if self.alpha != 1 and self.measure != "mi":
@@ -204,11 +221,24 @@ def whole_number(name: str, value: Any, lowest: int, highest: int | None = None)
     raise OptionError(f"{name} must be a whole number {allowed}, not {value!r}")
 
 
+def feature_count(k: Any, *words: str) -> int | str:
+    """A whole number, or one of `words`."""
+    if isinstance(k, str) and k not in words:
+        raise OptionError(f"k must be a whole number, or {' or '.join(map(repr, words))}, not {k!r}")
+    return k if isinstance(k, str) else whole_number("k", k, 0)
+
+
 def real_number(name: str, value: Any) -> float:
     is_number = isinstance(value, Real) and not isinstance(value, bool) and value == value
     if not is_number or sys.float_info.max < abs(value) < math.inf:
         raise OptionError(f"{name} must be a number that a float can hold, not {value!r:.40}")
     return float(value)
+
+
+def discovery_rate(value: Any) -> float:
+    if not 0 < (rate := real_number("fdr", value)) <= 1:
+        raise OptionError(f"fdr must be above 0 and at most 1, such as 0.05, not {value!r}")
+    return rate
 
 
 def byte_count(name: str, value: Any) -> int:

@@ -61,13 +61,12 @@ def _mixed(counters: Array) -> Array:
 def null_scores(packed: Packed, options: Options, count: int, draw: Callable[[int, int], Contexts]) -> Array:
     """The scores under `count` shuffles, as shuffles by features. `draw(start, number)` gives some."""
     scores = packed.backend.xp.empty((count, packed.shape[1]))
+    measure = "mi" if options.measure == "corrected_mi" else options.measure  # every shuffle has one chance
     shared = min(max(packed.backend.table_bytes // (16 * packed.classes.rows), 1), MOST_SHARED)
     for start in range(0, count, shared):
         contexts = draw(start, min(shared, count - start))
         for block, own, counts in packed.count(contexts):
-            found = measures.score(
-                Sums(block, contexts, counts), options.measure, options.alpha, options.side
-            )
+            found = measures.score(Sums(block, contexts, counts), measure, options.alpha, options.side)
             scores[start : start + len(contexts)][own, block.backend_index] = found
     return scores
 

@@ -10,6 +10,7 @@ from gpu_mifs.backends.cuda.memory import ran_out, release_unused
 from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import BackendError, InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
+from gpu_mifs.inputs.leaks import warn_if_target_is_a_feature
 from gpu_mifs.inputs.source import Source, is_path, load_source, require_csv_for_its_options
 from gpu_mifs.limits import LEAST_MEMORY
 from gpu_mifs.options import Options
@@ -70,6 +71,9 @@ def _placed(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[int],
 
     source = X if isinstance(X, Source) else load_source(X, y, options, needs_target=job.needs_target)
     job.check_features(len(source.schema.names))
+    # A target that was named has been taken out already.
+    if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
+        warn_if_target_is_a_feature(source)
     backend = backends.choose(options.backend, options.threads, source.values, job.passes, source.on_gpu)
     log.info(
         "read %s rows and %s features; working on %s",

@@ -1,13 +1,12 @@
 """Every feature against the target: count, reduce, and gather what a result shows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from gpu_mifs import measures
 from gpu_mifs.arrays import Array, ragged_sums, to_host
 from gpu_mifs.binning.fitted import Rule
-from gpu_mifs.chance import expected_information
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.measures import Sums
@@ -15,52 +14,81 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
 
 # Host arrays in column order: score, mi, entropy, rows and levels; f and fc, the sums that greedy
-# criteria build on; present and top_class where a feature is binned by presence; chance where it was
-# asked for; and the results of a permutation test.
+# criteria build on; ABOUT_WORDS, which are -1 for other features;
+# chance where it was asked for; and the results of a permutation test.
 Findings = dict[str, Array]
-
-CHANCE_NOISE = 1e-13  # a corrected score this small is rounding, as when every row is a level
+ABOUT_WORDS = ("present", "top_class", "rate", "rate_elsewhere")
 
 
 def score_features(packed: Packed, options: Options, chance_in_tables: bool = False) -> Findings:
     with_chance = chance_in_tables and packed.fit.schema.kind == "table" and options.alpha == 1
-    by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     parts = []
-    for block, _, counts in packed.count(packed.classes):
-        sums, slot_rows = Sums(block, packed.classes, counts), to_host(counts.slot_rows())
-        found = _findings(sums, slot_rows, options, with_chance)
-        parts.append((block.features, found | _presence(block, counts, slot_rows, by_presence)))
+    for block, counts, is_scored, words in _counted(packed):
+        if is_scored:
+            sums = Sums(block, packed.classes, counts)
+            parts.append((block.features, _findings(sums, options, with_chance)))
+        if len(words):
+            found, top_rows = _top_classes(block, counts, words, packed.classes)
+            class_rows, even = packed.classes.host_totals[found["top_class"]], found["top_class"] < 0
+            rates = _rates(top_rows, found["present"], class_rows, packed.classes.rows)
+            for rate in rates.values():
+                rate[even] = found["present"][even] / packed.classes.rows
+            parts.append((block.features[words], found | rates))
     return gathered(parts, packed.shape[1])
 
 
 def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
     """Each class against the rest, from one count."""
     classes, xp = packed.classes, packed.backend.xp
-    by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     parts: dict[int, list[tuple[Array, Findings]]] = {
-        code: [] for code in np.flatnonzero(to_host(classes.totals)).tolist()
+        code: [] for code in np.flatnonzero(classes.host_totals).tolist()
     }
-    for block, _, counts in packed.count(classes):
-        slot_rows = counts.slot_rows()
-        presence = _presence(block, counts, to_host(slot_rows), by_presence)
+    for block, counts, is_scored, words in _counted(packed):
+        about_words = _top_classes(block, counts, words, classes)[0] if len(words) else {}
         for code, own in parts.items():
-            two_classes = Contexts.of(xp, classes.cells == code, 2)
-            sums = Sums(block, two_classes, counts.against_rest(code, slot_rows))
-            own.append((block.features, _findings(sums, to_host(slot_rows), options, False) | presence))
+            tables = counts.against_rest(code)
+            if is_scored:
+                sums = Sums(block, Contexts.of(xp, classes.cells == code, 2), tables)
+                own.append((block.features, _findings(sums, options, False)))
+            if len(words):
+                in_class = to_host(tables.class_rows(xp.asarray(block.slot_offsets[words]))[:, 1])
+                rates = _rates(in_class, about_words["present"], classes.host_totals[code], classes.rows)
+                own.append((block.features[words], about_words | rates))
     return {code: gathered(own, packed.shape[1]) for code, own in parts.items()}
 
 
-def _presence(block: Block, counts: Counts, slot_rows: Array, by_presence: Array) -> Findings:
-    if not by_presence.any():
-        return {}
-    # A presence feature's first slot is "not zero". Other features may have no slot at all.
-    first = np.where(by_presence[block.features], block.slot_offsets[:-1], block.slots.total)
-    top_classes = to_host(counts.top_classes())
-    return {"present": np.append(slot_rows, -1)[first], "top_class": np.append(top_classes, 0)[first]}
+def _counted(packed: Packed) -> Iterator[tuple[Block, Counts, bool, Array]]:
+    """Batches with their tables, whether to score those, and the words whose first slot is "not zero".
+
+    Sparse features that are not binned by presence come twice, the second time as words.
+    """
+    by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
+    for whole in packed.blocks:
+        has_twin = getattr(whole.layout, "presence", None) is not None
+        for block, _, counts in whole.count(packed.classes):
+            yield block, counts, True, np.flatnonzero(by_presence[block.features] & (not has_twin))
+        if twin := whole.by_presence():
+            for block, _, counts in twin.count(packed.classes):
+                yield block, counts, False, np.arange(len(block))
 
 
-def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool) -> Findings:
-    block, all_rows = sums.block, sums.contexts.rows
+def _top_classes(block: Block, counts: Counts, words: Array, classes: Contexts) -> tuple[Findings, Array]:
+    """For some features of a batch: `present` and `top_class`, and their rows in that class."""
+    slots = slice(None) if len(words) == block.slots.total else block.slot_offsets[words]
+    top, top_rows = (to_host(own)[slots] for own in counts.top_classes(block.backend.terms(classes.rows)))
+    present = to_host(counts.slot_rows)[slots].astype(np.int64)
+    # A word that is equally frequent in all classes speaks for none.
+    leans = top_rows.astype(np.int64) * classes.rows > present * classes.host_totals[top]
+    return {"present": present, "top_class": np.where(leans, top, -1).astype(np.int32)}, top_rows
+
+
+def _rates(in_class: Array, present: Array, class_rows: Array, rows: int) -> Findings:
+    elsewhere = (present - in_class) / np.maximum(rows - class_rows, 1)
+    return {"rate": in_class / np.maximum(class_rows, 1), "rate_elsewhere": elsewhere}
+
+
+def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
+    block, all_rows, slot_rows = sums.block, sums.contexts.rows, to_host(sums.counts.slot_rows)
     rows, offsets = all_rows - block.hidden_rows, block.slot_offsets
     has_level_zero = ragged_sums(slot_rows, offsets) < all_rows
     found = {
@@ -69,10 +97,7 @@ def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool)
         "entropy": to_host(sums.feature_entropy[0]),
     }
     if with_chance or options.measure == "corrected_mi":
-        found["chance"] = expected_information(block, sums.contexts, sums.counts, slot_rows)
-    if options.measure == "corrected_mi":
-        corrected = found["mi"] - found["chance"]
-        found["score"] = np.where(abs(corrected) > CHANCE_NOISE, corrected, 0.0)
+        found["chance"] = to_host(sums.chance[0])
     if not rows.all():
         found = {name: np.where(rows > 0, values, np.nan) for name, values in found.items()}
     levels = ragged_sums(slot_rows > 0, offsets) + has_level_zero - (block.hidden_rows > 0)
@@ -82,6 +107,9 @@ def _findings(sums: Sums, slot_rows: Array, options: Options, with_chance: bool)
 def gathered(parts: Iterable[tuple[Array, Findings]], features: int) -> Findings:
     whole: Findings = {}
     for indices, found in parts:
+        if len(indices) == features and (indices[1:] > indices[:-1]).all():
+            whole |= found
+            continue
         for name, values in found.items():
             if name not in whole:
                 whole[name] = np.full(features, -1, values.dtype)  # blocks with no presence have no `present`

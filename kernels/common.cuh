@@ -38,6 +38,11 @@ template <class T> __device__ __forceinline__ T team_max(T value, int team = WAR
     return combined(value, team, [](T a, T b) { return a > b ? a : b; });
 }
 
+// round(scale * n log2 n). `terms` lists those of the small counts.
+__device__ __forceinline__ i64 term(int n, const i64* terms, int listed, double scale) {
+    return n < listed ? terms[n] : __double2ll_rn(n * log2((double)n) * scale);
+}
+
 // Values are compared through unsigned keys in the same order, with -0.0 as 0. Comparing floats
 // would not do: CuPy compiles with -ftz, which makes every float32 subnormal equal to 0.
 __device__ __forceinline__ u32 key_of(u8 value) { return value; }

@@ -26,7 +26,7 @@ __device__ __forceinline__ Table table_of(i64 place, const int* counts, const in
             (int)(offsets[feature + 1] - first), (int)(ends[feature] - first) + 1};
 }
 
-// The sum of round(scale * n log2 n) over each table. `terms` holds those of the small counts.
+// The sum of the terms of each table.
 __global__ void sum_terms(const int* __restrict__ counts, const int* __restrict__ totals, i64 cells,
                           const i64* __restrict__ offsets, const i64* __restrict__ ends, i64 features, i64 tables,
                           int team, const i64* __restrict__ terms, int listed, double scale, i64* sums) {
@@ -37,7 +37,7 @@ __global__ void sum_terms(const int* __restrict__ counts, const int* __restrict_
     i64 sum = 0;
     for (i64 item = member; item < cells * table.levels; item += team) {
         const int count = table.count((u32)item / table.levels, (u32)item % table.levels);
-        sum += count < listed ? terms[count] : __double2ll_rn(count * log2((double)count) * scale);
+        sum += term(count, terms, listed, scale);
     }
     sum = team_sum(sum, team);
     if (member == 0) sums[place] = sum;

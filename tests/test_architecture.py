@@ -11,7 +11,7 @@ PACKAGE = Path(__file__).parents[1] / "gpu_mifs"
 # A part may import from itself and from earlier lines.
 LAYERS = [
     "errors limits caching threads memory progress arrays",
-    "arrow atomic",
+    "arrow atomic neighbours",
     "binning",
     "counting",
     "backends",
@@ -19,7 +19,8 @@ LAYERS = [
     "options",
     "inputs",
     "packing",
-    "measures chance ranking",
+    "chance ranking",
+    "measures",
     "scoring",
     "permutations selection",
     "engine results",

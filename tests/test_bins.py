@@ -133,7 +133,7 @@ def test_fitted_bins_put_each_row_where_the_reference_does(key, spec):
     codes = kept.transform(X, codes=True)
     assert codes.min() >= 0
     for index, column in zip(kept.indices, codes.T, strict=True):
-        wanted = reference.levels(X[:, index].tolist(), spec)
+        wanted = reference.levels(X[:, index].tolist(), spec, [row % 2 for row in range(ROWS)])
         assert reference.partition(column.tolist()) == reference.partition(wanted), index
 
 
@@ -192,9 +192,9 @@ def test_column_bins_apply_to_their_own_features(backend):
 def test_the_target_is_binned_once_over_all_its_known_rows(backend, spec):
     X, _ = example("float64", ROWS, True)
     X, target = X[:, [4, 5, 11]], X[:, 11] + (X[:, 4] > 2)
-    classes = [
-        None if level is reference.MISSING else level for level in reference.levels(target.tolist(), spec)
-    ]
+    auto = (*reference.auto_rule(np.count_nonzero(target == target), 1)[:2], 0)
+    levels = reference.levels(target.tolist(), spec, auto=auto)
+    classes = [None if level is reference.MISSING else level for level in levels]
     for missing in ("pairwise", "complete"):
         scores = gm.score(X, target, target_bins=spec, missing=missing, backend=backend)
         reference.assert_matches(scores, reference.scored(X.T.tolist(), classes, missing=missing))
@@ -233,5 +233,5 @@ def test_a_signalling_nan_is_missing_too(backend):
 def test_whole_floats_get_the_same_cuts_dense_and_sparse(backend):
     X = np.array([0] * 8 + [10] * 30 + [*range(1, 10), 11, 12, 13], float)[:, None]
     for container in np.asarray, sparse.csr_array, sparse.csc_array:
-        scores = gm.score(container(X), np.arange(50) % 2, backend=backend)
+        scores = gm.score(container(X), np.arange(50) % 2, bins="auto:10", backend=backend)
         assert scores.table["cuts"].to_pylist() == [[0, 2, 7, np.nextafter(10, 0), 10]]

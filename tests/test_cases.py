@@ -11,7 +11,11 @@ from scipy import sparse
 
 import gpu_mifs as gm
 
-CASES = sorted((Path(__file__).parent / "cases").glob("*/*.json"))
+CASES = [
+    path
+    for tool in ("featr", "logtalk")
+    for path in sorted(Path(__file__).parent.glob(f"cases/{tool}/*.json"))
+]
 
 
 def bits(value):
@@ -21,7 +25,7 @@ def bits(value):
 @pytest.fixture
 def score(backend):
     def of_column(x, y, **options):
-        return gm.score(np.asarray(x)[:, None], y, backend=backend, **options).values[0]
+        return gm.score(np.asarray(x)[:, None], y, backend=backend, measure="mi", **options).values[0]
 
     return of_column
 
@@ -35,7 +39,7 @@ def test_other_tools_results(backend, path):
     case = json.loads(path.read_text())
     tables = {name: path.with_name(file) for name, file in case["tables"].items()}
     call, data = (gm.score_tables, tables) if len(tables) > 1 else (gm.score, *tables.values())
-    scores = call(data, case["target"], backend=backend, **case["options"])
+    scores = call(data, case["target"], backend=backend, **{"measure": "mi"} | case["options"])
     wanted = {name: math.nan if value is None else value for name, value in case["scores"].items()}
     assert dict(zip(scores.names, scores.values, strict=True)) == pytest.approx(
         wanted, abs=1e-12, nan_ok=True
@@ -104,8 +108,8 @@ def test_a_high_order_does_not_underflow(score, side):
 
 def test_missing_is_a_level_unless_pairwise(backend):
     X, y = np.array([[0, 0, np.nan, np.nan], [0, 1, 1, 1]]).T, [0, 0, 1, 1]
-    assert gm.score(X, y, backend=backend).values == bits([1, 0.311])
-    assert gm.score(X, y, missing="pairwise", backend=backend).values == bits([0, 0.311])
+    assert gm.score(X, y, measure="mi", backend=backend).values == bits([1, 0.311])
+    assert gm.score(X, y, measure="mi", missing="pairwise", backend=backend).values == bits([0, 0.311])
 
 
 def test_identifiers_do_not_outrank_a_signal(backend):
@@ -135,7 +139,7 @@ def test_the_first_of_identical_columns_is_kept(backend):
 
 def test_csv_codes_with_leading_zeros_are_categories(backend, tmp_path):
     (path := tmp_path / "codes.csv").write_text("code,y\n" + "01,a\n1,b\n001,c\n" * 2)
-    assert gm.score(path, "y", backend=backend).values == pytest.approx([math.log2(3)])
+    assert gm.score(path, "y", measure="mi", backend=backend).values == pytest.approx([math.log2(3)])
 
 
 def test_a_fraction_after_600_000_integers(tmp_path):
@@ -148,7 +152,7 @@ def test_svmlight_features_are_named_by_their_ids(backend, tmp_path):
     (path := tmp_path / "words.svm").write_text(
         "# words\n1 qid:3 2:1 7:1 # first\n1 qid:3 7:2\n0 qid:4 2:1\n0\n"
     )
-    scores = gm.score(path, backend=backend)
+    scores = gm.score(path, measure="mi", backend=backend)
     assert scores.keep().names == ["7"]
     assert scores.values[scores.names.index("2")] == 0
     assert "0" not in scores.names

@@ -44,12 +44,12 @@ def columns(text, **dialect):
 def test_a_pipe_gets_csv(run):
     found = columns(run(SCORE))
     assert found["feature"] == ["plan", "age", "noise"]
-    assert list(map(float, found["score"])) == pytest.approx([1, 0.5, 0], abs=1e-12)
+    assert list(map(float, found["mi"])) == pytest.approx([1, 0.5, 0], abs=1e-12)
 
 
 def test_a_terminal_gets_a_table(run, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    title, header, best, *_ = run(SCORE).splitlines()
+    title, header, best, *_ = run(f"{SCORE} --measure mi").splitlines()
     assert title.startswith("3 features by mutual information")
     assert (header.split()[:3], best.split()[:3]) == (["feature", "index", "score"], ["plan", "1", "1.0000"])
 
@@ -176,7 +176,7 @@ def test_the_demo_ranks_tens_of_thousands_of_words(run, monkeypatch):
     monkeypatch.setattr(demo, "REPEATS", 1)
     out = run("demo")
     assert int(re.search(r"([\d,]+) words,", out)[1].replace(",", "")) > 20_000
-    assert re.search(r"^feature +score +present +top_class$", out, re.MULTILINE)
+    assert re.search(r"^logging +logging \(\d+%, elsewhere [\d.]+%\), .*\bhandler\b", out, re.MULTILINE)
     assert set(re.findall(r"^(\w+) +[\d.]+ ms(?:, the same .*)?$", out, re.MULTILINE)) >= {"numpy", "numba"}
 
 
@@ -233,8 +233,8 @@ def test_each_class_shows_where_a_word_leans(run):
     found = columns(run("score notes.csv --text body --target y --per-class -k 1"))
     assert (found["class"], found["feature"], found["top_class"]) == (
         ["neg", "pos"],
-        ["love"] * 2,
-        ["pos"] * 2,
+        ["meh", "love"],
+        ["neg", "pos"],
     )
 
 

@@ -47,7 +47,7 @@ def test_tables_and_sparse_shards_in_any_block_size(client, table_folder, word_f
     for data in (table_folder, "y"), (word_folder,):
         packed = gm.pack(*data, client=client, memory_limit=limit, backend="numpy")
         assert_same(gm.score(packed, permutations=3), gm.score(*data, permutations=3))
-        for method in ("mrmr", "cmim", "cmi"):
+        for method in ("classwise", "mrmr", "cmim", "cmi"):
             assert_same(gm.select(packed, k=3, method=method), gm.select(*data, k=3, method=method))
 
 
@@ -63,7 +63,7 @@ def test_one_pass_scores(client, table_folder, options, tmp_path):
 def test_dask_collections(client):
     (X, y), run = split_data.words(), {"client": client, "backend": "numpy"}
     wanted, dense = gm.score(X, y), da.from_array(X.toarray(), chunks=(500, 7))
-    assert_same(gm.score(dense, da.from_array(y, chunks=400), **run), wanted)
+    assert_same(gm.score(dense, da.from_array(y, chunks=400), **run), gm.score(X.toarray(), y))
     assert_same(gm.score(dense.map_blocks(sparse.csr_matrix), y, **run), wanted)
     frame = split_data.mixed_table().drop_columns("when").to_pandas()
     assert_same(gm.select(dd.from_pandas(frame, npartitions=3), "y", k=4, **run), gm.select(frame, "y", k=4))

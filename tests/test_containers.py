@@ -153,7 +153,7 @@ def test_transform_answers_in_the_callers_container(form):
     assert isinstance(codes, kind)
     np.testing.assert_array_equal(as_matrix(values), X[:, kept.indices])
     for index, column in zip(kept.indices, as_matrix(codes).T, strict=True):
-        wanted = reference.levels(X[:, index].tolist(), "auto")
+        wanted = reference.levels(X[:, index].tolist(), "auto", y.tolist())
         assert reference.partition(column.tolist()) == reference.partition(wanted)
     assert snapshot(data) == before
 

@@ -46,7 +46,7 @@ def exact(alpha, side):
 
 
 def values(X, y, backend, **options):
-    return gm.score(X, y, **{"bins": "categorical", "backend": backend} | options).values
+    return gm.score(X, y, **{"bins": "categorical", "measure": "mi", "backend": backend} | options).values
 
 
 @pytest.mark.parametrize("classes", [2, 7, 300])

@@ -85,6 +85,6 @@ def test_numba_scores_with_no_folder_to_cache_in(installed, tmp_path):
     options = "--target=label", "--backend=numba", "--output=scores.csv"
     done = installed("-m", "gpu_mifs", "score", "rows.csv", *options)
     rows = csv.DictReader((tmp_path / "scores.csv").read_text().splitlines())
-    assert {row["feature"]: float(row["score"]) for row in rows} == pytest.approx({"copy": 1, "noise": 0})
+    assert {row["feature"]: float(row["mi"]) for row in rows} == pytest.approx({"copy": 1, "noise": 0})
     assert "Warning" not in done.stderr
     assert not any(tmp_path.rglob("*.nbi"))

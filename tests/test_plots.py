@@ -11,6 +11,7 @@ from scipy import sparse
 
 import gpu_mifs as gm
 from gpu_mifs.cli import main
+from tests import reference
 from tests.test_selection import information, sided
 
 rng = np.random.default_rng(0)
@@ -41,7 +42,7 @@ def curves(ax):
 
 
 def test_top_scores_best_first():
-    scores, expected = gm.score(X, y, **WORDS), np.array([information(x, y) for x in X.T])
+    scores, expected = gm.score(X, y, measure="mi", **WORDS), np.array([information(x, y) for x in X.T])
     best = np.argsort(-expected)[:3]
     for ax in drawn(scores, k=3), drawn(scores.keep(k=3)):
         assert names(ax) == list(map(str, best)) and ax.yaxis_inverted()
@@ -49,9 +50,45 @@ def test_top_scores_best_first():
         assert not curves(ax)
 
 
+def test_bars_show_their_chance_and_words_their_class():
+    words = np.c_[X, 1 - X[:, 5]]
+    ax, chance = (
+        drawn(gm.score(words, y, **WORDS)),
+        np.array([reference.chance(x.tolist(), y.tolist()) for x in words.T]),
+    )
+    order, (scores, chances) = list(map(int, names(ax))), ax.containers
+    ends = [bar.get_x() + bar.get_width() for bar in chances]
+    assert ends == pytest.approx([information(x, y) for x in words.T[order]])
+    assert [bar.get_width() for bar in scores] == pytest.approx(ends - chance[order])
+    colours = [bar.get_facecolor() for bar in scores]
+    assert [colours.count(colour) for colour in colours] == [1 if word == 6 else 6 for word in order]
+    assert {text.get_text() for text in ax.get_legend().get_texts()} == {"0", "1", "chance, taken off"}
+
+
+def test_each_class_gets_a_panel():
+    by_class = gm.score_classes(np.c_[X, 1 - X], np.where(y, "$5 to $x_{", "no"), **WORDS)
+    figure = gm.plot_classes(by_class, k=3, figure=Figure(layout="constrained"))
+    figure.draw_without_rendering()
+    assert {ax.get_title(): names(ax) for ax in figure.axes} == {
+        label: own.keep(k=3).names for label, own in by_class.items()
+    }
+    with pytest.raises(gm.OptionError, match="1 to 64 classes, not 65"):
+        gm.plot_classes(dict.fromkeys(range(65), by_class["no"]))
+
+
+@pytest.mark.parametrize("flags", [[], ["--per-class"]])
+def test_the_commands_plot_follows_k(flags, tmp_path, monkeypatch):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *given, **options: figures.append(figure))
+    np.savez(tmp_path / "words.npz", X=np.tile(X, 6), y=y)
+    assert main(["score", str(tmp_path / "words.npz"), "-k=27", f"--plot={tmp_path / 'p.png'}", *flags]) == 0
+    assert [len(names(ax)) for ax in figures[0].axes] == [27] * (1 + len(flags))
+
+
 def test_threshold_of_a_permutation_test():
     scores = gm.score(X, y, permutations=39, **WORDS)
-    (line,) = curves(drawn(scores)).values()
+    [line], [kept_line] = drawn(scores).lines, drawn(scores.keep(k=2)).lines
+    assert kept_line.get_xdata() == line.get_xdata()
     above = scores.table["score"].to_numpy() > line.get_xdata()[0]
     assert above.any()
     assert above.tolist() == (scores.table["p_family"].to_numpy() <= 0.05).tolist()
@@ -132,7 +169,7 @@ def test_makes_its_own_axes():
     matplotlib.use("agg")
     ax = gm.score(X, y, **WORDS).plot()
     pyplot.close(ax.figure)
-    assert len(ax.patches) == 6
+    assert len(names(ax)) == 6
 
 
 @pytest.fixture

@@ -126,7 +126,7 @@ def test_a_column_with_many_levels_does_not_widen_the_others(backend):
     packed = gm.pack(X, np.arange(rows) % 100, bins="categorical", backend=backend)
     assert [block.layout.codes.itemsize for block in packed.blocks] == [1, 4]
     assert [type(counts).__name__ for _, _, counts in packed.count(packed.classes)] == ["Tables", "CellList"]
-    np.testing.assert_allclose(gm.score(packed).values, [1, np.log2(100)], atol=1e-12)
+    np.testing.assert_allclose(gm.score(packed, measure="mi").values, [1, np.log2(100)], atol=1e-12)
 
 
 def test_counts_past_the_table_of_terms(backend):
@@ -135,7 +135,7 @@ def test_counts_past_the_table_of_terms(backend):
     share = 1_500_000 / rows
     entropy = -share * np.log2(share) - (1 - share) * np.log2(1 - share)
     np.testing.assert_allclose(
-        gm.score(np.stack([y, y * 0]).T, y, backend=backend).values, [entropy, 0], atol=1e-13
+        gm.score(np.stack([y, y * 0]).T, y, measure="mi", backend=backend).values, [entropy, 0], atol=1e-13
     )
 
 

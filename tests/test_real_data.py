@@ -54,7 +54,7 @@ def test_few_words_have_min_entropy_relevance_on_the_feature_side(shared, backen
 
 def test_the_best_word_of_basehock(shared, backend):
     packed = words(shared, "BASEHOCK", backend)
-    assert gm.score(packed).values[2004] == pytest.approx(0.197746169, abs=5e-10)
+    assert gm.score(packed, measure="mi").values[2004] == pytest.approx(0.197746169, abs=5e-10)
     assert gm.score(packed, alpha=math.inf).values[2004] == pytest.approx(0.457723898, abs=5e-10)
     assert gm.score(packed, alpha=math.inf, side="feature").values[2004] == 0
 

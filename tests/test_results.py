@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from scipy import sparse
+from scipy import sparse, special
 
 import gpu_mifs as gm
 from tests.optional import pl
@@ -25,7 +25,7 @@ TABLE = {
 
 @pytest.fixture
 def scores():
-    return gm.score(TABLE, Y, missing="pairwise", backend="numpy")
+    return gm.score(TABLE, Y, measure="mi", missing="pairwise", backend="numpy")
 
 
 def test_scores_explain_themselves(scores):
@@ -75,7 +75,7 @@ def test_ties_at_min_entropy(backend, ties, ranking):
     assert scores.ranking.tolist() == ranking
 
 
-def test_top_class_has_the_largest_share_of_rows_with_the_word(backend):
+def test_top_class_is_the_one_that_a_word_speaks_for_most(backend):
     y = ["large"] * 90 + ["small"] * 10
     X = np.zeros((100, 3))
     X[:9, 0], X[90:95, 0], X[:30, 1], X[99, 1] = 1, 2, 3, 4
@@ -90,15 +90,16 @@ def test_top_class_among_many_classes(backend):
     rng = np.random.default_rng(0)
     y = rng.permutation(np.arange(1000).repeat(rng.integers(3, 12, 1000)))
     X = sparse.random_array((len(y), 1500), density=0.001, format="csr", rng=rng)
-    held = (np.eye(1000)[y].T @ (X != 0)) / np.bincount(y)[:, None]
+    held = np.eye(1000)[y].T @ (X != 0)
+    evidence = special.xlogy(held, held * len(y) / np.outer(np.bincount(y), held.sum(axis=0).clip(1)))
     scores = gm.score(X, y, bins="presence", backend=backend, memory_limit="8MB")
-    wanted = [int(shares.argmax()) if shares.any() else None for shares in held.T]
+    wanted = [int(own.argmax()) if own.any() else None for own in evidence.T]
     assert scores.table.sort_by("index")["top_class"].to_pylist() == wanted
 
 
 def test_results_print_as_short_safe_tables():
     names = ["<script>", "\x1b[2Jtwo\nlines", "x" * 500, *map(str, range(97))]
-    scores = gm.score(np.tile(np.array(Y)[:, None], 100), Y, names=names)
+    scores = gm.score(np.tile(np.array(Y)[:, None], 100), Y, names=names, measure="mi")
     for result in (scores, scores.keep(k=100)):
         lines = repr(result).splitlines()
         assert len(lines) == 13
@@ -167,7 +168,7 @@ def test_sparse_codes_where_zero_is_not_the_lowest_level():
 
 
 def test_categories_stay_text_in_a_file_where_they_look_like_numbers(tmp_path):
-    kept = gm.score({"code": ["1", "2", "x"]}, [0, 1, 2]).keep()
+    kept = gm.score({"code": ["1", "2", "x"]}, [0, 1, 2]).keep(k=1)
     (path := tmp_path / "new.csv").write_text("other,code\n0,2\n0,1\n")
     for source in (path, str(path), [path]):
         assert kept.transform(source, codes=True).to_pydict() == {"code": [1, 0]}

@@ -6,6 +6,7 @@ import math
 import os
 import random
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -195,3 +196,19 @@ def test_any_edit_with_a_matching_checksum_is_refused_or_usable(path):
             assert "\n" not in str(error)
             outcomes.add("refused")
     assert outcomes == {"used", "refused"}
+
+
+@pytest.mark.parametrize("name", ["picks", "tested", "words"])
+def test_a_selection_in_version_1_opens_whole_and_transforms_as_it_did(name):
+    """The files, and what they gave, are from the release that introduced that version."""
+    folder = Path(__file__).parent / "cases/saved"
+    wanted, saved = (
+        json.loads((folder / file).read_text()) for file in ("transformed.txt", f"version1_{name}.json")
+    )
+    selection = gm.load(folder / f"version1_{name}.json")
+    rows = [{key: row[key] for key in saved["columns"]} for row in saved["features"]]
+    assert selection.table.drop_columns("cuts").to_pylist() == rows
+    assert json.loads(json.dumps(selection.options)).items() >= saved["options"].items()
+    assert selection.options["measure"] == "mi"
+    found = selection.transform(pa.table(wanted["new"]), codes=True)
+    assert (found.toarray().tolist() if name == "words" else found.to_pydict()) == wanted[name]

@@ -10,12 +10,14 @@ from scipy import sparse
 
 import gpu_mifs as gm
 from gpu_mifs.selection import candidates, greedy
+from tests import reference
 
 METHODS = ("mim", "mrmr", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
 ORDERS, SIDES = (0.5, 2, math.inf), ("class", "feature")
 VARIANTS = [
     *({"method": method} for method in METHODS),
     {"method": "mifs", "beta": 0.3},
+    *({"method": method, "measure": "corrected_mi"} for method in METHODS),
     *(
         {"method": method, "alpha": a, "side": side}
         for method in METHODS[:2]
@@ -59,7 +61,38 @@ def sided(f, target, alpha=1, side="class"):
     return information(target, f, alpha) if side == "class" else information(f, target, alpha)
 
 
-def criterion(f, picks, y, method="mrmr", alpha=1, side="class", beta=1):
+def corrected(x, y, given=None):
+    """I(x;y | given), less its expectation when y is shuffled within each level of `given`."""
+    given = y * 0 if given is None else given
+    strata = [given == level for level in np.unique(given)]
+    chance = sum(rows.mean() * reference.chance(x[rows].tolist(), y[rows].tolist()) for rows in strata)
+    return conditional(x, y, given) - chance
+
+
+def corrected_criterion(f, picks, y, method):
+    relevance = corrected(f, y)
+    if not picks:
+        return relevance
+    gains, together = (corrected(f, y, s) for s in picks), (corrected(joint(f, s), y) for s in picks)
+    normalized = (corrected(joint(f, s), y) / entropy(f, s, y) for s in picks)
+    return {
+        "mim": lambda: relevance,
+        "mrmr": lambda: relevance - np.mean([corrected(f, s) for s in picks]),
+        "mifs": lambda: relevance - sum(corrected(f, s) for s in picks),
+        "cife": lambda: relevance - sum(relevance - gain for gain in gains),
+        "icap": lambda: relevance - sum(max(0, relevance - gain) for gain in gains),
+        "jmi": lambda: sum(together),
+        "jmim": lambda: min(together),
+        "disr": lambda: sum(normalized),
+        "njmim": lambda: min(normalized),
+        "cmim": lambda: min(relevance, *gains),
+        "cmi": lambda: corrected(f, y, joint(*picks)),
+    }[method]()
+
+
+def criterion(f, picks, y, method="mrmr", alpha=1, side="class", beta=1, measure="mi"):
+    if measure == "corrected_mi":
+        return corrected_criterion(f, picks, y, method)
     relevance = sided(f, y, alpha, side)
     if not picks:
         return relevance
@@ -101,7 +134,7 @@ def brute_force(name, k, ties="relevance", include=(), exclude=(), **options):
     """The columns that the result's table must have."""
     X, y = data(name)
     left = [f for f in range(X.shape[1]) if np.ptp(X[:, f]) and f not in exclude]
-    shannon, steps = [information(column, y) for column in X.T], []
+    shannon, steps = [(corrected if "measure" in options else information)(column, y) for column in X.T], []
     while left and len(steps) < k:
         picks = [X[:, step[0]] for step in steps]
         values = {f: criterion(X[:, f], picks, y, **options) for f in left}
@@ -134,7 +167,7 @@ def assert_every_step(name, container, backend, k, **options):
     if options["method"] in ("mrmr", "mifs", "cife", "icap"):
         expected = expected | {"redundancy": expected["relevance"] - expected["score"]}
     if options["method"] == "cmi":
-        assert table["gained"].to_pylist() == (expected["score"] > ROUNDING).tolist()
+        assert not np.any(table["gained"].to_pylist() & (expected["score"] <= ROUNDING))
     for column, values in expected.items():
         np.testing.assert_allclose(table[column].to_numpy(), values, rtol=0, atol=ROUNDING, err_msg=column)
 
@@ -155,19 +188,26 @@ def test_include_and_exclude(exclude, container, method):
 
 def test_include_and_exclude_by_name(backend):
     X, y = data("few levels")
-    picked = gm.select(as_table(X), y, k=4, include="c7", exclude=["c1", 4], backend=backend)
+    picked = gm.select(as_table(X), y, k=4, include="c7", exclude=["c1", 4], method="mrmr", backend=backend)
     expected = brute_force("few levels", 4, include=(7,), exclude=(1, 4))["index"]
     assert picked.names == [f"c{f:.0f}" for f in expected]
+
+
+def force_sleep(monkeypatch):
+    """Keeps just two candidates awake. Returns a list that gets an item whenever some are woken."""
+    wakings, wake = [], candidates.Candidates._wake
+    monkeypatch.setattr(candidates, "FEWEST_AWAKE", 2)
+    monkeypatch.setattr(candidates.Candidates, "_worth_a_call", 0)
+    monkeypatch.setattr(candidates.Candidates, "_wake", lambda *given: wakings.append(wake(*given)))
+    return wakings
 
 
 @pytest.mark.parametrize("method", ["cmim", "jmim", "njmim"])
 @pytest.mark.parametrize(("container", "include"), [("dense", ()), ("sparse", ()), ("table", (5, 0))])
 def test_sleeping_candidates_catch_up(container, include, method, backend, monkeypatch):
-    wakings, wake = [], candidates.Candidates._wake
-    monkeypatch.setattr(candidates, "LEAST_AWAKE_CODES", 1)
-    monkeypatch.setattr(candidates.Candidates, "_wake", lambda *given: wakings.append(wake(*given)))
+    wakings = force_sleep(monkeypatch)
     assert_every_step("wide", container, backend, 7, method=method, include=include)
-    assert wakings
+    assert len(wakings) > 1
 
 
 @pytest.mark.parametrize(
@@ -191,8 +231,8 @@ def test_ties_at_zero_go_to_relevance_unless_asked_otherwise(backend):
 def test_mrmr_passes_over_a_copy(backend):
     y = np.array([0, 0, 1, 1, 2, 2, 3, 3])
     X = np.column_stack([y // 2, y // 2, y % 2])
-    assert gm.select(X, y, k=2, backend=backend).indices.tolist() == [0, 2]
-    assert gm.select(X, y, k=5, backend=backend).indices.tolist() == [0, 2, 1]
+    assert gm.select(X, y, k=2, method="mrmr", backend=backend).indices.tolist() == [0, 2]
+    assert gm.select(X, y, k=5, method="mrmr", backend=backend).indices.tolist() == [0, 2, 1]
     assert gm.select(X[:, [0, 0, 0]], y, k=1, backend=backend).indices.tolist() == [0]
 
 
@@ -200,7 +240,8 @@ def test_mrmr_passes_over_a_copy(backend):
 def test_nothing_to_pick(method):
     X, y = data("few levels")
     assert gm.select(X, y, k=0, method=method, backend="numpy").names == []
-    assert gm.select(X * 0, y, k=3, method=method, backend="numpy").names == []
+    with pytest.warns(gm.MifsWarning, match="every feature is constant"):
+        assert gm.select(X * 0, y, k=3, method=method, backend="numpy").names == []
 
 
 def test_packed_data_serves_several_runs(backend):
@@ -213,9 +254,8 @@ def test_packed_data_serves_several_runs(backend):
 @pytest.mark.parametrize("method", METHODS)
 def test_columns_of_the_table(method):
     columns = set(gm.select(*data("few levels"), k=2, method=method, backend="numpy").table.column_names)
-    assert columns >= {"feature", "index", "score", "rows", "levels", "bins", "relevance", "tied"}
+    assert columns >= {"feature", "index", "score", "rows", "levels", "bins", "relevance", "tied", "gained"}
     assert ("redundancy" in columns) == (method in ("mrmr", "mifs", "cife", "icap"))
-    assert ("gained" in columns) == (method == "cmi")
 
 
 def test_mim_takes_each_features_own_rows():
@@ -234,7 +274,11 @@ def test_mim_takes_each_features_own_rows():
         ({"method": "mrmrr"}, "did you mean 'mrmr'"),
         ({"beta": 0.5}, "beta belongs to method='mifs'"),
         ({"method": "mifs", "beta": -1}, "beta must be 0 or more"),
-        ({"measure": "gain_ratio"}, "no option 'measure'"),
+        ({"measure": "gain_ratio", "method": "jmi"}, "has no measure='gain_ratio'"),
+        ({"measure": "mi"}, "name a published one"),
+        ({"method": "classwise", "alpha": 2}, "only at alpha=1"),
+        ({"k": "most"}, "'auto' or 'all'"),
+        ({"fdr": 0}, "fdr must be above 0"),
         ({"k": -1}, "k must be a whole number"),
         ({"k": 2.5}, "k must be a whole number"),
         ({"include": [1, "1"]}, "twice"),
@@ -270,6 +314,16 @@ def test_pairwise(container, alpha, side, backend):
     np.testing.assert_allclose(found, expected, rtol=0, atol=ROUNDING)
 
 
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_pairwise_corrected_for_chance(container, backend):
+    X, features = data("many levels")[0], [4, 0, 3, 1]
+    expected = [[corrected(X[:, i], X[:, j]) for j in features] for i in features]
+    options = {"measure": "corrected_mi", "bins": "categorical", "backend": backend}
+    np.testing.assert_allclose(
+        gm.pairwise(CONTAINERS[container](X), features=features, **options), expected, rtol=0, atol=ROUNDING
+    )
+
+
 def test_pairwise_of_a_table_without_its_target():
     X, y = data("few levels")
     table = pa.table({"a": X[:, 0], "y": y, "b": X[:, 1]})
@@ -283,8 +337,6 @@ def test_pairwise_refusals():
         gm.pairwise(sparse.csr_array((2, 5_000_000)))
     with pytest.raises(gm.OptionError, match="same rows"):
         gm.pairwise([[0, 1]], missing="pairwise")
-    with pytest.raises(gm.OptionError, match="corrected_mi"):
-        gm.pairwise([[0, 1]], measure="corrected_mi")
     with pytest.raises(gm.OptionError, match="no feature is named 'age'"):
         gm.pairwise([[0, 1]], features=["age"])
 

@@ -96,7 +96,8 @@ def test_jmi_finds_the_interacting_features_of_madelon(backend, shared):
     X, y = load(shared, "madelon")
     # The 20 that matter are mixtures of the same five, so they alone are strongly correlated with another.
     real = set(np.flatnonzero((abs(np.corrcoef(X.T)) > 0.5).sum(axis=0) > 1).tolist())
-    packed = gm.pack(X, y, backend=backend)
+    assert set(gm.select(X, y, k=20, method="jmi", measure="corrected_mi", backend=backend).indices) == real
+    packed = gm.pack(X, y, bins="auto:10", backend=backend)
     jmi, mim, mrmr = (set(gm.select(packed, k=20, method=m).indices.tolist()) for m in ("jmi", "mim", "mrmr"))
     assert len(real) == 20
     assert jmi == real

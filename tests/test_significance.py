@@ -107,7 +107,7 @@ def test_shuffles_are_uniform_and_independent():
 
 
 MEASURES = {
-    "mi": ({}, information),
+    "mi": ({"measure": "mi"}, information),
     "gain_ratio": ({"measure": "gain_ratio"}, lambda x, y: information(x, y) / (entropy(x) or math.inf)),
     "corrected_mi": ({"measure": "corrected_mi"}, information),
     "order 2": ({"alpha": 2, "side": "feature"}, lambda x, y: sided(x, y, 2, "feature")),
@@ -181,7 +181,7 @@ def test_noise_with_a_thousand_levels_hides_no_real_feature():
     y = rng.integers(0, 2, 5000)
     real = rng.random((5000, 3)) < np.where(y, 0.55, 0.45)[:, None]
     X = np.column_stack([real, rng.integers(0, 3, (5000, 8)), rng.integers(0, 1000, 5000)])
-    scores = gm.score(X, y, bins="categorical", permutations=200, backend="numba")
+    scores = gm.score(X, y, bins="categorical", measure="mi", permutations=200, backend="numba")
     assert scores.ranking[0] == 11
     assert sorted(scores.keep(fdr=0.05).indices) == [0, 1, 2]
 
@@ -218,7 +218,9 @@ def test_each_class_against_the_rest(measure, container, backend):
 def test_each_class_on_the_known_rows(container, backend):
     X, y = data("few levels")
     known = np.random.default_rng(0).random(X.shape) < 0.7
-    by_class = gm.score_classes(container(np.where(known, X, np.nan)), y, missing="pairwise", backend=backend)
+    by_class = gm.score_classes(
+        container(np.where(known, X, np.nan)), y, measure="mi", missing="pairwise", backend=backend
+    )
     assert list(by_class) == [0, 1, 2]
     for label, scores in by_class.items():
         expected = [information(x[own], y[own] == label) for x, own in zip(X.T, known.T, strict=True)]
@@ -256,7 +258,7 @@ def test_command_shows_chance_beside_the_score(run, animals):
     assert [row["feature"] for row in rows] == ["flies", "wings", "purrs", "town"]
     for row in rows:
         x, y = animals[row["feature"]], animals["kind"]
-        assert float(row["score"]) == pytest.approx(mutual_info_score(x, y) / math.log(2), abs=1e-12)
+        assert float(row["mi"]) == pytest.approx(mutual_info_score(x, y) / math.log(2), abs=1e-12)
         assert float(row["chance"]) == pytest.approx(chance(x, y), abs=1e-12)
 
 

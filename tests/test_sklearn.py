@@ -28,7 +28,8 @@ import gpu_mifs as gm
 from gpu_mifs import api, backends
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.options import SELECTING, Options, option_names
-from gpu_mifs.sklearn import MISelector, mutual_info_classif
+from gpu_mifs.sklearn import MISelector, mutual_info_classif, mutual_info_regression
+from tests import reference
 from tests.optional import pl
 
 # A Pipeline hands over values, not files, and its earlier steps split documents and name the features.
@@ -111,8 +112,10 @@ def test_keeps_the_picks_of_select_in_column_order(container, backend):
 @pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, sparse.coo_array, pd.DataFrame])
 def test_fit_hands_over_the_input_itself(container, monkeypatch):
     X, y = words()
-    X, seen, select = container(X), [], api.select
-    monkeypatch.setattr(api, "select", lambda X, y, **options: seen.append(X) or select(X, y, **options))
+    X, seen, select = container(X), [], api.select_and_score
+    monkeypatch.setattr(
+        api, "select_and_score", lambda X, y, **options: seen.append(X) or select(X, y, **options)
+    )
     MISelector(k=2, backend="numpy").fit(X, y)
     assert len(seen) == 1 and seen[0] is X
 
@@ -140,7 +143,7 @@ def test_other_frames(container):
 
 def test_parts_of_one_date_keep_one_column():
     frame = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=90), "x": np.arange(90) % 2})
-    selector = MISelector(k=2, include=["day_month", "day_day"], backend="numpy").fit(frame, frame["x"])
+    selector = MISelector(k=2, include=["day_month", "day_day"], backend="numpy").fit(frame, 1 - frame["x"])
     assert selector.transform(frame).columns.tolist() == selector.get_feature_names_out().tolist() == ["day"]
 
 
@@ -244,7 +247,10 @@ def test_discrete_features_equal_scikit_learns(container, backend):
 def test_meaning_of_discrete_features(container, given, discrete):
     X, y = many_levels()
     halves = np.sort(X, axis=0)[149] < X
-    expected = [mutual_info_score((X if f in discrete else halves)[:, f], y) for f in range(4)]
+    keeps_levels = [] if isinstance(given, str) else discrete  # under "auto", a rule applies to all
+    expected = [mutual_info_score((X if f in keeps_levels else halves)[:, f], y) for f in range(4)]
+    chance = [0 if f in discrete else reference.chance(halves[:, f].tolist(), y.tolist()) for f in range(4)]
+    expected = np.maximum(expected - np.array(chance) * math.log(2), 0)
     found = mutual_info_classif(container(X), y, discrete_features=given, bins="quantile:2", backend="numpy")
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-12)
 
@@ -257,7 +263,7 @@ def test_refuses_other_discrete_features(given):
 
 def test_every_label_is_a_class():
     y = np.arange(64)
-    found = mutual_info_classif(y[:, None] % 2, y, backend="numpy")
+    found = mutual_info_classif(y[:, None] % 2, y, discrete_features=True, backend="numpy")
     assert found == pytest.approx([math.log(2)], abs=1e-12)
 
 
@@ -267,3 +273,54 @@ def test_select_k_best_with_scikit_learns_arguments():
     score = partial(mutual_info_classif, **arguments | {"n_jobs": -1}, backend="numpy")
     selector = feature_selection.SelectKBest(score, k=3).fit(*words())
     assert selector.get_support(indices=True).tolist() == [3, 11, 20]
+
+
+def test_scores_has_each_columns_relevance():
+    frame, y = customers()
+    selector, wanted = MISelector(k="auto", backend="numpy").fit(frame, y), gm.score(frame, y)
+    of_name = dict(zip(wanted.names, wanted.values, strict=True))
+    best = [max(value for name, value in of_name.items() if name.split("_")[0] == column) for column in frame]
+    assert selector.scores_ == pytest.approx(best, abs=1e-12)
+
+
+def test_a_continuous_target_is_no_class():
+    with pytest.raises(gm.InputError, match="use mutual_info_regression"):
+        mutual_info_classif(np.eye(4), [0.5, 1.5, 2, 3])
+
+
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_array, sparse.coo_array, sparse.lil_array])
+@pytest.mark.parametrize("bins", ["auto", "presence"])
+def test_sparse_weights_are_binned_and_counts_are_not(layout, bins):
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 900)
+    counts = rng.poisson(0.02 + 0.1 * y)
+    found = mutual_info_classif(layout(np.c_[counts, counts * rng.random(900)]), y, bins=bins)
+    held = (counts > 0).tolist()
+    assert found[0] == pytest.approx(mutual_info_score(counts if bins == "auto" else held, y), abs=1e-12)
+    corrected = mutual_info_score(held, y) - reference.chance(held, y.tolist()) * math.log(2)
+    assert found[1] == pytest.approx(corrected, abs=1e-12)
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("whole", [False, True], ids=["continuous", "with ties"])
+@pytest.mark.parametrize("neighbours", [1, 3])
+def test_regression_equals_scikit_learns_on_discrete_features(container, whole, neighbours):
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(0, [2, 5, 20, 1], (600, 4)), np.arange(600).clip(0, 3), rng.normal(size=600)]
+    y = X[:, 0] + X[:, 2] / 9 + rng.normal(size=600)
+    X, y = X[:, :5] if container is sparse.csr_array else X, (3 * y).round() if whole else y
+    options = {"discrete_features": np.arange(5), "n_neighbors": neighbours, "random_state": 4}
+    wanted = feature_selection.mutual_info_regression(X, y, **options)
+    assert mutual_info_regression(container(X), y, **options)[:5] == pytest.approx(wanted[:5], abs=1e-12)
+    assert wanted[[0, 2]].min() > 0
+
+
+def test_regression_on_continuous_features_is_corrected_and_never_negative():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 30))
+    y = (100 * (0.6 * X[:, 0] + 0.8 * rng.normal(size=4000))).round()  # whole numbers, but an amount
+    found = mutual_info_regression(X, y)
+    assert 0.85 < found[0] / (-math.log(1 - 0.6**2) / 2) < 1.05  # bins lose a little of the true value
+    assert found[1:].min() == 0 and found[1:].max() < 0.005
+    with pytest.raises(ValueError, match="inconsistent numbers of samples"):
+        mutual_info_regression(X, y[1:])

@@ -10,9 +10,9 @@ import pytest
 
 import gpu_mifs as gm
 from gpu_mifs.options import METHODS
-from gpu_mifs.selection import candidates
 from tests import split_data
 from tests.split_data import assert_same
+from tests.test_selection import force_sleep
 
 SMALL = "100kB"
 TABLE_OPTIONS = [
@@ -66,7 +66,7 @@ def test_matrix_shards(backend, word_files, split, options):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_selection_in_blocks_and_shards(table_folder, word_files, split, method, monkeypatch):
-    monkeypatch.setattr(candidates, "LEAST_AWAKE_CODES", 1)
+    force_sleep(monkeypatch)
     for data, named in (
         ((table_folder, "y"), {"include": ["kind", "x1"], "exclude": ["x6"]}),
         (word_files, {}),

@@ -89,7 +89,7 @@ def check_column(column, values, spec):
         reference.assert_matches(scores, reference.scored([values], Y, spec, missing))
     codes = np.asarray(scores.keep(k=1).transform(table, codes=True)["x"])
     assert codes.min() >= 0
-    assert reference.partition(codes.tolist()) == reference.partition(reference.levels(values, spec))
+    assert reference.partition(codes.tolist()) == reference.partition(reference.levels(values, spec, list(Y)))
 
 
 @pytest.mark.parametrize("kind", NUMBER_COLUMNS)
@@ -142,7 +142,7 @@ def test_dates_become_parts_in_their_own_zone(kind, hours):
 def test_each_month_is_a_level_under_auto():
     days = pd.DataFrame({"d": pd.date_range("2020-01-01", periods=ROWS)})
     levels = {row["feature"]: row["levels"] for row in gm.score(days, Y).table.to_pylist()}
-    assert levels == {"d_year": 2, "d_month": 12, "d_day": 10}
+    assert levels == {"d_year": 2, "d_month": 12, "d_day": 4}
 
 
 def test_a_timestamp_as_target_is_its_day():
@@ -156,7 +156,9 @@ def test_whole_numbers_are_classes_unless_many_stand_alone(alone, refused):
     if refused:
         with pytest.raises(gm.InputError, match="target_bins"):
             gm.score(y[:, None], y)
-    scores = gm.score(y[:, None], y, bins="categorical", target_bins="categorical" if refused else "auto")
+    scores = gm.score(
+        y[:, None], y, measure="mi", bins="categorical", target_bins="categorical" if refused else "auto"
+    )
     assert scores.values[0] == pytest.approx(reference.entropy(y.tolist()), abs=1e-12)
 
 
@@ -177,7 +179,9 @@ def test_complete_equals_dropping_incomplete_rows(backend):
     scores = gm.score(table, "y", missing="complete", backend=backend)
     wanted = gm.score(table.drop_null(), "y", backend="numpy")
     np.testing.assert_allclose(scores.values, wanted.values, rtol=0, atol=1e-12)
-    assert scores.table.drop_columns(["score", "entropy"]) == wanted.table.drop_columns(["score", "entropy"])
+    assert scores.table.drop_columns(["score", "entropy", "chance"]) == wanted.table.drop_columns(
+        ["score", "entropy", "chance"]
+    )
     assert scores.rows_left_out == ROWS - len(table.drop_null())
 
 
@@ -209,7 +213,7 @@ def test_a_repeated_feature_keeps_its_best_score():
     y, noise, empty = [0, 0, 1, 1], [0, 1, 0, 1], [None] * 4
     first = {"better": noise, "tied": y, "empty": empty, "never": empty, "y": y}
     second = {"y": list("aabb"), "own": [0, 1, 1, 1], "empty": noise, "tied": y, "better": y, "never": empty}
-    scores = gm.score_tables([first, second], "y", missing="pairwise")
+    scores = gm.score_tables([first, second], "y", measure="mi", missing="pairwise")
     assert [(row["feature"], row["origin"]) for row in scores.table.to_pylist()] == [
         ("better", "table_2"), ("tied", "table_1"), ("own", "table_2"), ("empty", "table_2"),
         ("never", "table_1"),
@@ -234,8 +238,8 @@ def test_a_target_in_another_index_order_is_refused():
     shuffled = frame.y.iloc[[0, 2, 1, 3]]
     with pytest.raises(gm.InputError, match="same index in different orders"):
         gm.score(frame[["x"]], shuffled)
-    assert gm.score(frame[["x"]], shuffled.loc[frame.index]).values.tolist() == [1]
-    assert gm.score(frame[["x"]], frame.y.set_axis([7, 8, 9, 10])).values.tolist() == [1]
+    assert gm.score(frame[["x"]], shuffled.loc[frame.index], measure="mi").values.tolist() == [1]
+    assert gm.score(frame[["x"]], frame.y.set_axis([7, 8, 9, 10]), measure="mi").values.tolist() == [1]
 
 
 def test_options_for_csv_files_are_not_silently_ignored():

@@ -4,7 +4,7 @@ from importlib import import_module
 
 from bench.harness import Case
 
-GROUPS = ("score", "tables", "select", "significance", "shapes", "interfaces", "large", "gpu")
+GROUPS = ("defaults", "score", "tables", "select", "significance", "shapes", "interfaces", "large", "gpu")
 
 
 def all_cases() -> dict[str, Case]:

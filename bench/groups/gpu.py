@@ -30,7 +30,7 @@ def codes(scale: Scale, skewed: bool) -> Iterator[Row]:
     xp = device.cupy()
     name, X, y = _codes(scale, skewed)
     rival, scores = _fastest_counter(partial(stock_cupy.code_scores, xp, y=y, levels=LEVELS), X)
-    works = _works(name, ours.scores, X, y, Faster(5))
+    works = _works(name, ours.scores, X, y, Faster(5), **ours.DECILES)
     raw, packed = rows = race(works, _scoring_rival(rival, scores))
     yield from rows
     yield _beside_bandwidth(scale, raw, X.nbytes, AtMost(1 / 0.5))
@@ -50,7 +50,7 @@ def floats(scale: Scale) -> Iterator[Row]:
     xp = device.cupy()
     X, y = generators.floats(scale(1_000_000), scale(1000, 20), xp=xp)
     rival = _scoring_rival("CuPy sort, searchsorted, bincount", partial(stock_cupy.decile_scores, xp, X, y))
-    rows = race(_works(ours.describe(X, "float32"), ours.scores, X, y, Faster(3)), rival)
+    rows = race(_works(ours.describe(X, "float32"), ours.scores, X, y, Faster(3), **ours.DECILES), rival)
     yield from rows
     yield _on_h100(rows[0], 0.02)
     yield _beside_bandwidth(scale, rows[0], X.nbytes, None)
@@ -65,7 +65,7 @@ def mrmr(scale: Scale, skewed: bool) -> Iterator[Row]:
     whole = partial(extrapolated, picks, k / RIVAL_K)
     rival = Rival(f"{counter} (extrapolated from {RIVAL_K} picks)", whole, agree)
     select = partial(ours.picks, k=k, method="mrmr")
-    rows = race(_works(f"mrmr, k = {k}: {name}", select, X, y, Faster(2)), rival)
+    rows = race(_works(f"mrmr, k = {k}: {name}", select, X, y, Faster(2), **ours.DECILES), rival)
     yield from rows
     yield _on_h100(rows[0], 1.0)
 

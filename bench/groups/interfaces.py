@@ -122,7 +122,9 @@ def other_calls(scale: Scale) -> Iterator[Row]:
     )
 
     def per_class(**backend: str) -> list[np.ndarray]:
-        return [scores.values for scores in gm.score_classes(X, y, **presence, **backend).values()]
+        return [
+            scores.values for scores in gm.score_classes(X, y, measure="mi", **presence, **backend).values()
+        ]
 
     yield from race([ours.warm(f"score_classes: {name}", per_class, Faster(2))], each)
 

@@ -44,7 +44,7 @@ def bins(spec: str, scale: Scale) -> Iterator[Row]:
         X = X.round()
 
     def by_hand() -> list[float]:
-        return [logs.of_column(reference.levels_of(values, spec), y) for values in X.T]
+        return [logs.of_column(reference.levels_of(values, spec, y), y) for values in X.T]
 
     rival = Rival("NumPy by hand", by_hand, agreement.same_scores)
     with Praznik(X, y) as praznik:
@@ -55,7 +55,7 @@ def missing(scale: Scale) -> Iterator[Row]:
     table = generators.mixed_table(scale(200_000), 40)
     frame = table.to_pandas(date_as_object=False)
     for mode in ("level", "pairwise", "complete"):
-        run = partial(ours.scores, frame, "y", missing=mode)
+        run = partial(ours.scores, frame, "y", missing=mode, **ours.DECILES)
         work = ours.warm(f"{len(frame):,} x 40 mixed frame, missing={mode}", run, TARGET)
         yield from _race(work, table, pandas_frame.rival(frame, "y", mode))
 
@@ -169,7 +169,9 @@ def _floats(change: Callable[[np.ndarray], np.ndarray], scale: Scale) -> tuple[n
 def _classes(count: int) -> dict[str, Case]:
     kind, options = f"{count:,} classes", {"target_bins": "categorical"}
     return {
-        f"classes-{count}": partial(dense, f"codes, {kind}", partial(_codes, classes=count), **options),
+        f"classes-{count}": partial(
+            dense, f"codes, {kind}", partial(_codes, classes=count), **ours.DECILES, **options
+        ),
         f"classes-{count}-words": partial(
             words, f"words, {kind}", partial(_words, classes=count), bins="presence", **options
         ),

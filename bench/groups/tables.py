@@ -15,6 +15,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from bench import agreement, generators, ours, processes
 from bench.harness import AtMost, Faster, Rival, Row, Scale, Work, best_times, limit, race
 from bench.rivals import pandas_frame, scikit
+from bench.ours import DECILES
 from bench.rivals.praznik import Praznik
 
 FORMATS = {
@@ -25,8 +26,11 @@ FORMATS = {
 
 def floats(scale: Scale) -> Iterator[Row]:
     X, y = generators.floats(scale(100_000), 1000)
-    name, check = ours.describe(X, "float32, exact deciles"), partial(agreement.textbook_scores, X=X, y=y)
-    by_column, by_row = partial(ours.scores, X, y), partial(ours.scores, np.ascontiguousarray(X), y)
+    name, check = (
+        ours.describe(X, "float32, exact deciles"),
+        partial(agreement.textbook_scores, X=X, y=y, **DECILES),
+    )
+    by_column, by_row = (partial(ours.scores, own, y, **DECILES) for own in (X, np.ascontiguousarray(X)))
     works = [
         ours.warm(f"{name}, column-major", by_column, Faster(3), check),
         ours.warm(f"{name}, row-major", by_row, Faster(2), check),
@@ -44,7 +48,9 @@ def memory(scale: Scale) -> Iterator[Row]:
 
 def frame(scale: Scale) -> Iterator[Row]:
     data = generators.mixed_table(scale(1_000_000), 100).to_pandas(date_as_object=False)
-    work = ours.warm(f"{len(data):,} x 100 mixed pandas frame", partial(ours.scores, data, "y"), Faster(5))
+    work = ours.warm(
+        f"{len(data):,} x 100 mixed pandas frame", partial(ours.scores, data, "y", **DECILES), Faster(5)
+    )
     yield from race([work], pandas_frame.rival(data, "y"))
 
 

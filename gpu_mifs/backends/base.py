@@ -15,11 +15,13 @@ from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
 from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.counting.top_classes import evidence
 from gpu_mifs.memory import free_host_bytes
 
 Item = TypeVar("Item")
@@ -40,6 +42,7 @@ class Backend(ABC):
     table_bytes = 2**26  # of the tables in one batch
     batch_bytes = 2**24  # of the values that are binned at once
     batch_codes = 2**31  # that one call counts, so that Ctrl-C is soon heard
+    codes_per_call = 2**22  # counted in the time that a few calls take by themselves
     transposing_bytes = 20  # for each entry of a sparse matrix, at the peak of transposing and encoding it
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
@@ -179,8 +182,31 @@ class Backend(ABC):
     @abstractmethod
     def norms(self, tables: Tables, order: float, side: str) -> Norms: ...
 
-    def top_classes(self, counts: Array, totals: Array) -> Array:
-        return (counts / self.xp.maximum(totals, 1)[:, None]).argmax(axis=0)
+    def merged_slots(self, counts: Array, target: Array, slots: int) -> Array:
+        """Adds each column of `counts` into its `target` among `slots`, unless that is -1."""
+        xp, columns = self.xp, np.arange(len(target), dtype=np.int32)
+        source = np.full(slots + 1, -1, np.int32)  # most slots get exactly one column, which is just copied
+        source[target] = columns
+        merged = xp.ascontiguousarray(counts.take(xp.asarray(np.maximum(source[:-1], 0)), axis=1))
+        merged[:, xp.asarray(np.flatnonzero(source[:-1] < 0))] = 0
+        others = np.flatnonzero((target >= 0) & (source[target] != columns))
+        places = np.arange(len(counts))[:, None] * slots + target[others]
+        xp.add.at(merged.reshape(-1), xp.asarray(places.ravel()), counts[:, xp.asarray(others)].reshape(-1))
+        return merged
+
+    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
+        """For each slot of `counts`, which is classes by slots, the first class with the most `evidence`."""
+        return self.xp.maximum(evidence(terms, counts, word_logs, class_logs[:, None]), 0).argmax(axis=0)
+
+    # Allowing for chance
+
+    @abstractmethod
+    def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
+        """As `expectation.expected_terms`."""
+
+    @abstractmethod
+    def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        """As `Tables.lower_gains`."""
 
 
 @dataclass(frozen=True)

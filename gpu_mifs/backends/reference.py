@@ -7,7 +7,9 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent
 from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.expectation import expected_terms
 from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
 from gpu_mifs.counting.tables import Tables
@@ -86,6 +88,26 @@ class NumpyBackend(Backend):
         owners = np.broadcast_to(np.arange(contexts)[:, None, None] * features + owner, shape).ravel()
         sums = sum_norms(np, peak, growth, owners, contexts * features)
         return Norms(*(field.reshape(contexts, features) for field in sums))
+
+    def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
+        return expected_terms(a, b, n)
+
+    def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        (counts,), starts = _with_level_zero(tables)
+        totals, level_rows = tables.totals[0], counts.sum(axis=1)
+
+        def gains_of(feature: Array, class_: Array) -> Array:
+            lengths, found = np.diff(starts)[feature], np.empty(len(feature))
+            for batch in batches_within(lengths * len(totals), STEP // 8):
+                level, pair = ranges(starts[feature[batch]], lengths[batch])
+                own = class_[batch][pair]
+                rows = totals.sum(axis=1).repeat(len(level))
+                margins = counts[:, own, level], level_rows[:, level], totals[:, own], rows
+                shares = level_gains(terms, *(margin.ravel() for margin in margins))
+                found[batch] = np.bincount(pair, shares.reshape(len(totals), -1).sum(axis=0))
+            return found / totals.sum()
+
+        return gains.lower(np, gains_of, pick)
 
 
 def _values(columns: Columns) -> Array:

@@ -27,7 +27,7 @@ class _Part(NamedTuple):
 def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
     runs = None
     if spec.rule in ("auto", "categorical", "distinct"):
-        runs = statistics.distinct(spec.bins or None)
+        runs = statistics.distinct(max(spec.values, spec.whole_values) or None)
         if runs.lengths.all():  # the tally knows everything, so the values need not be read again
             statistics = runs
     known, _, lowest, highest = statistics.extent
@@ -35,7 +35,7 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
     if spec.rule == "presence":
         parts = [_Part(everything, np.zeros(len(known), lowest.dtype), np.ones_like(known), Rule.PRESENCE)]
     elif runs is not None and spec.rule == "auto":
-        parts = _auto(statistics, runs, spec.bins)
+        parts = _auto(statistics, runs, spec)
     elif runs is not None:
         parts = [_between_values(runs, everything, Rule[spec.rule.upper()])]
     elif spec.rule == "quantile":
@@ -49,9 +49,11 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
         lengths[part.features], rules[part.features], bins[part.features] = part.lengths, part.rule, part.bins
     offsets = offsets_of(lengths)
     values = np.empty(offsets[-1], _wide(parts[0].cuts.dtype))
-    for part in parts:
-        whole = len(part.cuts) == len(values)
-        values[slice(None) if whole else ranges(offsets[part.features], part.lengths)[0]] = part.cuts
+    is_left = np.ones(len(values), bool)  # for the first part, which is mostly by far the largest
+    for part in parts[1:]:
+        places = ranges(offsets[part.features], part.lengths)[0]
+        values[places], is_left[places] = part.cuts, False
+    values[is_left] = parts[0].cuts
     return Cuts(values, offsets, rules, bins, highest, rows - known, spec.rule == "presence")
 
 
@@ -93,16 +95,20 @@ def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
     return _Part(features, *_ragged_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
 
 
-def _auto(statistics: Statistics, runs: Runs, bins: int) -> list[_Part]:
-    """`runs` lists the features that have at most `bins` distinct values."""
+def _auto(statistics: Statistics, runs: Runs, spec: Spec) -> list[_Part]:
+    """`runs` lists the features that have few enough distinct values that they may keep each."""
     known = statistics.extent.known
     keeps_each = (runs.lengths > 0) | (known == 0)
-    if len(weighted := _rare_word_weights(runs, known)):
-        keeps_each[weighted] = False
+    dropped = _rare_word_weights(runs, known)
+    if runs.values.dtype.kind == "f" and len(longer := np.flatnonzero(runs.lengths > spec.values)):
+        own = runs.take(longer)
+        dropped = np.append(dropped, longer[ragged_sums(own.values != np.floor(own.values), own.offsets) > 0])
+    if len(dropped):
+        keeps_each[dropped] = False
         runs = runs.where(np.repeat(keeps_each, runs.lengths))
     parts = [_between_values(runs, np.flatnonzero(keeps_each), Rule.DISTINCT)]
     if len(others := np.flatnonzero(~keeps_each)):
-        parts.append(_quantile_with_spikes(statistics, others, bins))
+        parts.append(_quantile_with_spikes(statistics, others, spec.bins))
     return parts
 
 
@@ -136,7 +142,10 @@ def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) ->
 
     with np.errstate(over="ignore"):
         just_below = np.nextafter(values, -np.inf) if values.dtype.kind == "f" else values - 1
-    fresh_values, fresh_valid = np.zeros_like(values), np.zeros_like(valid)
+    around, around_valid = (
+        np.hstack([values, just_below]),
+        np.hstack([valid & spikes, spikes & (found.below > 0)]),
+    )
     others = rows - (found.equal * spikes).sum(axis=1)
     if len(recut := np.flatnonzero(has_spike & (others >= RECUT_ROWS))):
         ranks = _quantile_ranks(others[recut], np.minimum(bins, others[recut] // ROWS_PER_RECUT_BIN))
@@ -145,15 +154,19 @@ def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) ->
             passed = spikes[recut, cut, None] & (ranks >= found.below[recut, cut, None])
             ranks += passed * found.equal[recut, cut, None]
         fresh = statistics.at(features[recut], ranks)
-        fresh_values[recut, : ranks.shape[1]] = fresh.values
-        fresh_valid[recut, : ranks.shape[1]] = _splits(fresh, rows[recut]) & (
+        fresh_values, fresh_valid = values[recut], np.zeros_like(valid[recut])
+        fresh_values[:, : ranks.shape[1]] = fresh.values
+        fresh_valid[:, : ranks.shape[1]] = _splits(fresh, rows[recut]) & (
             np.arange(1, ranks.shape[1] + 1) < (others[recut] // ROWS_PER_RECUT_BIN)[:, None]
         )
-        valid[recut] &= spikes[recut]
-    cuts, lengths = _ragged_cuts(
-        np.hstack([values, just_below, fresh_values]),
-        np.hstack([valid, spikes & (found.below > 0), fresh_valid]),
-    )
+        # Cutting afresh must not cost bins, as it would where few rows are left.
+        plain, afresh = (
+            _ragged_cuts(np.hstack([around[recut], own]), np.hstack([around_valid[recut], own_valid]))[1]
+            for own, own_valid in ((values[recut], valid[recut]), (fresh_values, fresh_valid))
+        )
+        finer = afresh >= plain
+        values[recut[finer]], valid[recut[finer]] = fresh_values[finer], fresh_valid[finer]
+    cuts, lengths = _ragged_cuts(np.hstack([around, values]), np.hstack([around_valid, valid]))
     return _Part(features, cuts, lengths, np.where(has_spike, Rule.SPIKES, Rule.QUANTILE), bins)
 
 

@@ -1,17 +1,39 @@
 """A `bins` spec, parsed."""
 
+import math
 import re
 from typing import NamedTuple
 
 from gpu_mifs.errors import OptionError
 from gpu_mifs.limits import MAX_BINS
 
-AUTO_BINS = 10
+FEWEST_BINS, MOST_BINS = 3, 10
+ROWS_PER_CELL = 10
+FEW_VALUES = 5  # that `auto` always keeps apart
+MOST_WHOLE_VALUES = 31  # such as the days of a month
 
 
 class Spec(NamedTuple):
     rule: str  # auto, presence, categorical, quantile or width; "distinct" for months under auto
     bins: int = 0  # 0 where the rule takes no count, or works it out
+    # Under auto, a feature keeps each value if it has at most so many, or at most so many whole numbers.
+    values: int = 0
+    whole_values: int = 0
+
+    def for_features(self, rows: int, classes: float) -> "Spec":
+        """With plain `auto` worked out. `classes` is 2 to the power of the target's entropy."""
+        if self != AUTO:
+            return self
+        # Rounded, so that the last digit of an entropy decides nothing.
+        filled_levels = round(rows / (ROWS_PER_CELL * classes), 9)
+        bins = min(max(round(math.sqrt(filled_levels)), FEWEST_BINS), MOST_BINS)
+        return Spec("auto", bins, max(bins, FEW_VALUES), min(int(filled_levels), MOST_WHOLE_VALUES))
+
+    def for_target(self, rows: int) -> "Spec":
+        return self.for_features(rows, 1)._replace(whole_values=0)
+
+
+AUTO = Spec("auto")
 
 
 def parse_spec(text: object, option: str = "bins") -> Spec:
@@ -23,7 +45,7 @@ def parse_spec(text: object, option: str = "bins") -> Spec:
             "'quantile:K', 'width:K' or 'width', where K is a number of bins"
         )
     if match[1]:
-        return Spec(match[1], AUTO_BINS if match[1] == "auto" else 0)
+        return Spec(match[1])
     if not 1 <= int(match[3]) <= MAX_BINS:
         raise OptionError(f"{option}={text!r}: the number of bins must be from 1 to {MAX_BINS:,}")
-    return Spec(match[2], int(match[3]))
+    return Spec(match[2], int(match[3]), int(match[3]) if match[2] == "auto" else 0)

@@ -5,11 +5,12 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from gpu_mifs.cli.arguments import parser
-from gpu_mifs.errors import MifsError
+from gpu_mifs.errors import MifsError, MifsWarning
 from gpu_mifs.progress import log
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -22,6 +23,13 @@ _MODULES = {
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # a batch system ends a job this way, and half-written files are then removed too
         signal.signal(signal.SIGTERM, lambda *_: sys.exit("gpu-mifs: stopped by SIGTERM"))
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MifsWarning)
+        warnings.showwarning = _note
+        return _run(argv)
+
+
+def _run(argv: Sequence[str] | None) -> int:
     try:
         arguments = vars(parser().parse_args(argv))
         command = arguments.pop("command")
@@ -65,6 +73,10 @@ def _log_progress() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%dT%H:%M:%S"))
     log.handlers = [handler]
     log.setLevel(logging.INFO)
+
+
+def _note(message: Warning | str, *where: object, **more: object) -> None:
+    print("gpu-mifs: note:", message, file=sys.stderr)
 
 
 def _refuse(message: str) -> int:

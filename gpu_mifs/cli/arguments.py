@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from gpu_mifs import __version__, backends
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.options import SCORING, SELECTING, Options, option_names
+from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options, option_names
 
 DATA_HELP = "a file, a folder or a quoted glob of shards"
 OUTPUT_HELP = "write .csv, .tsv, .parquet or .json instead of printing; may be repeated"
@@ -48,11 +48,13 @@ def parser() -> argparse.ArgumentParser:
     score.add_argument(
         "--separate", action="store_true", help="score each file on its own; a name keeps its best score"
     )
-    _add_options(score, option_names(SCORING))
+    _add_options(score, option_names((*SCORING, CLASSES)))
 
     select = commands.add_parser("select", help="pick features one by one, avoiding redundant ones")
     _add_shared(select)
-    select.add_argument("-k", type=int, help="how many to pick (default: 10)")
+    select.add_argument(
+        "-k", type=_count, help="how many to pick (default: 10); 'auto' for those beyond chance, or 'all'"
+    )
     _add_options(select, option_names(SELECTING))
 
     apply = commands.add_parser("apply", help="keep a saved selection's features of new data")

@@ -59,8 +59,9 @@ def _columns(job: Job, backend: str | Backend) -> dict[str, Any]:
 
 
 def _fault(found: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    if found["index"][0] != 0 or not abs(found["score"][0] - KNOWN_BITS) <= TOLERANCE:
-        return f"feature {found['index'][0]} scores {found['score'][0]!r}, where feature 0 holds one bit"
+    bits = found["mi" if "chance" in found else "score"][0]
+    if found["index"][0] != 0 or not abs(bits - KNOWN_BITS) <= TOLERANCE:
+        return f"feature {found['index'][0]} scores {bits!r}, where feature 0 holds one bit"
     for name, values in wanted.items():
         if isinstance(values[0], float):
             differs = ~np.isclose(found[name], values, rtol=0, atol=TOLERANCE, equal_nan=True)

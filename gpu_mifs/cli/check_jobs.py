@@ -30,7 +30,7 @@ def jobs() -> list[Job]:
         return rng.permutation(np.arange(rows) % count)
 
     def with_known_feature(X: Any, y: Any) -> tuple[Any, Any]:
-        X[:, 0] = y % 2
+        X[:, 0] = 1 - y % 2
         return X, y
 
     def words(rows: int, features: int, count: int, rate: float) -> tuple[Any, Any]:
@@ -53,7 +53,7 @@ def jobs() -> list[Job]:
         return Job(name, api.score, *data, {"measure": "mi", "target_bins": "categorical"} | options)
 
     def select(name: str, data: tuple[Any, Any], **options: Any) -> Job:
-        return Job(name, api.select, *data, {"k": 4} | options)
+        return Job(name, api.select, *data, {"k": 4, "target_bins": "categorical"} | options)
 
     return [
         score("floats with missing values", floats),
@@ -69,6 +69,10 @@ def jobs() -> list[Job]:
         # So little memory that these mostly empty tables are counted by sorting.
         score("words in 1,000 classes", topics, bins="presence", memory_limit="8MB"),
         score("the same at order 0.001", topics, bins="presence", memory_limit="8MB", alpha=0.001),
+        score("word counts beyond chance", counts, measure="corrected_mi"),
+        score("frequent words", words(4000, 60, 2, 0.4)),
+        select("floats by classwise", floats),
+        select("word counts by classwise", counts),
         select("codes by jmi", codes, method="jmi"),
         select("floats by cmi", floats, method="cmi"),
         select("word counts by mrmr", counts, method="mrmr"),

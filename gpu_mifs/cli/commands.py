@@ -22,22 +22,27 @@ def score(
     rule, paths = keep_rule(k, threshold, fdr), _checked_paths(data, outputs, plot, options)
     if (per_class or separate) and (fdr is not None or "permutations" in options):
         raise OptionError("--fdr and --permutations do not go with --per-class or --separate; leave one out")
-    if per_class and (separate or plot):
-        raise OptionError("--per-class does not go with --separate or --plot; leave one out")
+    if per_class and separate:
+        raise OptionError("--per-class does not go with --separate; leave one out")
+    if "direction" in options and not per_class:
+        raise OptionError("--direction ranks the words of each class; add --per-class")
     if per_class:
         by_class = api.score_classes(paths, target, **options)
-        tables = {
-            label: (scores.keep(**rule) if rule else scores).table for label, scores in by_class.items()
-        }
+        kept = {label: scores.keep(**rule) if rule else scores for label, scores in by_class.items()}
         _note_rows_left_out(next(iter(by_class.values())))
-        output.emit_classes(tables, outputs, every_row=bool(rule))
+        output.emit_classes({label: own.table for label, own in kept.items()}, outputs, every_row=bool(rule))
+        if plot is not None:
+            from gpu_mifs.results.plots import plot_classes
+
+            output.write_plot(lambda figure: plot_classes(kept, k="all" if rule else 10, figure=figure), plot)
         return
     if separate:
         scores = api.score_tables(paths, target, **options)
     else:
         defaults = {} if fdr is None else {"permutations": FDR_PERMUTATIONS}
         scores = api.score_for_display(paths, target, **defaults | options)
-    _finish(scores.keep(**rule) if rule else scores, scores, outputs, plot)
+    result = scores.keep(**rule) if rule else scores
+    _finish(result, outputs, plot)
 
 
 def select(
@@ -48,7 +53,7 @@ def select(
     **options: Any,
 ) -> None:
     selection = api.select(_checked_paths(data, outputs, plot, options), target, **options)
-    _finish(selection, selection, outputs, plot)
+    _finish(selection, outputs, plot)
 
 
 def _checked_paths(
@@ -68,9 +73,7 @@ def _checked_paths(
     return paths
 
 
-def _finish(
-    result: Scores | Selection, drawn: Scores | Selection, outputs: Sequence[str], plot: str | None
-) -> None:
+def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None) -> None:
     _note_rows_left_out(result)
     for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".json":
@@ -78,7 +81,7 @@ def _finish(
         else:
             output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
     if plot is not None:
-        output.write_plot(drawn, plot)
+        output.write_plot(lambda figure: result.plot(ax=figure.subplots()), plot)
 
 
 def _note_rows_left_out(result: Scores | Selection) -> None:

@@ -7,28 +7,34 @@ from gpu_mifs import api, backends
 from gpu_mifs.cli.demo_corpus import standard_library_documents
 from gpu_mifs.errors import BackendError
 from gpu_mifs.inputs.text import count_words
-from gpu_mifs.results.display import as_text
 
-SHOWN_WORDS = 15
+PACKAGES = (
+    "asyncio", "email", "logging", "xml", "http", "unittest", "multiprocessing", "tkinter", "argparse",
+    "tarfile", "statistics", "datetime",
+)  # fmt: skip
+SHOWN_WORDS = 6
 REPEATS = 3
 
 
 def demo() -> None:
     corpus = standard_library_documents()
     matrix, words = count_words(corpus["text"])
-    score = partial(api.score, matrix, corpus["package"], bins="presence")
-    packages = len(corpus["package"].unique())
+    data = matrix, corpus["package"]
+    by_package = api.score_classes(*data, bins="presence", names=words)
+    size = f"{len(corpus):,} documents, {len(words):,} words, {len(by_package):,} packages"
+    print(f"Python's standard library: {size}.")
+    print("\nThe words that speak most for a package, with the share of its documents that hold the first:\n")
+    for package in filter(by_package.__contains__, PACKAGES):
+        best = by_package[package].keep(k=SHOWN_WORDS)
+        [first] = best.table.slice(0, 1).to_pylist()
+        shares = f"({first['rate']:.0%}, elsewhere {first['rate_elsewhere']:.1%})"
+        print(f"{package:16} {best.names[0]} {shares}, {', '.join(best.names[1:])}")
+
     print(
-        f"Python's standard library: {len(corpus):,} documents, {len(words):,} words, {packages:,} "
-        "packages.\n"
-    )
-    table = score(names=words).table.select(["feature", "score", "present", "top_class"])
-    print(as_text("The words that tell most about a document's package, in bits:", table, SHOWN_WORDS))
-    print(
-        f"\nScoring all words (best of {REPEATS}; the first run ever also compiles, which takes a few "
-        "seconds):",
+        f"\nScoring all words (best of {REPEATS}; the first run ever also compiles, for a few seconds):",
         flush=True,
     )
+    score = partial(api.score, *data, bins="presence")
     wanted = score(backend="numpy").table.select(["index", "top_class"])
     for name in backends.NAMES:
         try:

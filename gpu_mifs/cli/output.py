@@ -4,7 +4,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,11 +94,11 @@ def write_matrix(matrix: Any, path: str) -> None:
         sparse.save_npz(file, matrix) if is_sparse(matrix) else np.savez(file, X=matrix)
 
 
-def write_plot(result: Any, path: str) -> None:
+def write_plot(draw: Callable[[Any], Any], path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 6), layout="constrained")  # not pyplot, which would look for a screen
-    result.plot(ax=figure.subplots())
+    draw(figure)
     with replacing(path) as file:
         figure.savefig(file, format=suffix_of(path)[1:], dpi=150)
 

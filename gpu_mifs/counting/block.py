@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within, offsets_of, ranges, to_host
+from gpu_mifs.arrays import Array, batches_within, offsets_of, owners_of, ranges, to_host
 from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Codes, Contexts
@@ -21,6 +21,7 @@ Counts = Tables | CellList
 # Sorting a code costs about as much as clearing and reducing this many cells of a full table.
 CELLS_PER_SORTED_CODE = 32
 ALWAYS_FULL_CELLS = 4096
+CODES_PER_CELL = 48  # that are counted in the time that a cell of a sparse table is filled and reduced
 SORTED_BYTES_PER_CODE = 128  # the temporaries of a sort-based count
 
 
@@ -45,6 +46,10 @@ class Block:
     @cached_property
     def slot_offsets(self) -> Array:
         return offsets_of(self.levels - 1)
+
+    @cached_property
+    def slot_owners(self) -> Array:
+        return owners_of(self.slot_offsets)
 
     @cached_property
     def slots(self) -> Slots:
@@ -107,6 +112,36 @@ class Block:
         first_plane[chosen.columns] = chosen.slot_offsets[:-1]
         chosen.layout = BitPlanes(layout.codes, layout.rows, planes, first_plane, order)
         return [chosen] if few.all() else [chosen, self.take(~few)]
+
+    def compacted(self) -> "Block":
+        """With a CSR layout of just these features, where the back end can make one quickly."""
+        layout = self.layout
+        if not isinstance(layout, SparseCodes) or layout.by_row is None or len(self) == layout.columns:
+            return self
+        place = np.full(layout.columns, -1, np.int32)
+        place[self.columns] = columns = np.arange(len(self))
+        if (few := self.backend.only_indices(self.by_row(), place >= 0)) is None:
+            return self
+        few = few._replace(indices=place.take(few.indices))
+        return replace(self, layout=SparseCodes(few, None, layout.rows, len(self)), columns=columns)
+
+    def codes_worth(self, cells: int) -> int:
+        """What a greedy step costs for one feature, in the time that counting a dense code takes."""
+        if isinstance(self.layout, DenseCodes):
+            return (
+                self.layout.rows // (4 if isinstance(self.layout, BitPlanes) else 1) + CODES_PER_CELL * cells
+            )
+        return CODES_PER_CELL * cells
+
+    def by_presence(self) -> "Block | None":
+        """These sparse features with just the levels zero and not zero. None if they are so already."""
+        layout = self.layout
+        if not isinstance(layout, SparseCodes) or layout.presence is None:
+            return None
+        if layout.presence.by_column is None and layout.by_column is not None:  # spares a second transpose
+            layout.presence.by_column = layout.by_column._replace(data=None)
+        none = np.zeros_like(self.levels)
+        return replace(self, layout=layout.presence, levels=none + 2, hidden_rows=none)
 
     def expect(self, features: Array) -> None:
         """Readies the codes of some features, so that transposing all of a CSR layout may never be needed."""

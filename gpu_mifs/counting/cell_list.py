@@ -4,17 +4,32 @@ It has the reductions of `Tables`, written once against the back end's array mod
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, group_maxima, offsets_of, ragged_sums, ranges
+from gpu_mifs.arrays import (
+    Array,
+    ArrayModule,
+    batches_within,
+    group_maxima,
+    offsets_of,
+    ragged_sums,
+    ranges,
+    to_host,
+)
+from gpu_mifs.caching import cached_property
+from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms, float_sums, group_norms, sum_norms
 from gpu_mifs.counting.tables import Slots
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.counting.top_classes import class_logs, evidence, word_logs
 
 # Below this order a norm can dwarf the rest of a sum, and cannot be subtracted from it again.
 LOWEST_SUBTRACTED_ORDER = 0.5
+LEAST_EXPECTED_ROWS = 0.25  # an empty cell is beyond chance only from about 0.5 up
+LEVELS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -131,7 +146,7 @@ class CellList:
         conditions = self.xp.arange(int(self.conditions[-1]) + 1)
         return self._merged(self.conditions, conditions, conditions * 0)
 
-    def against_rest(self, code: int, slot_rows: Array) -> "CellList":
+    def against_rest(self, code: int) -> "CellList":
         classes = self.xp.arange(2)
         return self._merged((self.classes == code).astype(np.int64), classes * 0, classes)
 
@@ -146,18 +161,77 @@ class CellList:
             self, slot=feature[hidden], cell=self.cell[hidden], count=self.count[hidden], slots=slots
         )
 
+    @cached_property
     def slot_rows(self) -> Array:
         return _integer_sums(self.xp, self.count, self.slot, self.slots.total)
 
-    def top_classes(self) -> Array:
-        xp = self.xp
-        share = self.count / self.totals[self.cell]
-        highest = group_maxima(xp, share, self.slot, self.slots.total)
-        best = xp.flatnonzero(share == highest[self.slot])
+    def slot_margins(self) -> tuple[Array, Array, Array]:
+        merged = self.without_classes()
+        return to_host(merged.slot), to_host(merged.cell), to_host(merged.count)
+
+    def cell_margins(self) -> tuple[Array, Array, Array]:
+        return to_host(self.conditions), to_host(self.classes), to_host(self.totals)
+
+    def top_classes(self, terms: Terms) -> tuple[Array, Array]:
+        xp, logs = (
+            self.xp,
+            (word_logs(terms, self.slot_rows)[self.slot], class_logs(terms, self.totals)[self.cell]),
+        )
+        weight = xp.maximum(evidence(terms, self.count, *logs), 0)
+        best = xp.flatnonzero(weight == group_maxima(xp, weight, self.slot, self.slots.total)[self.slot])
         slot, ties = _runs(xp, self.slot[best])
-        top = xp.zeros(self.slots.total, np.int32)
-        top[slot] = self.classes[self.cell[best[offsets_of(ties, xp)[:-1]]]].astype(np.int32)
-        return top
+        best = best[offsets_of(ties, xp)[:-1]]
+        top, rows = xp.zeros((2, self.slots.total), np.int32)
+        top[slot], rows[slot] = (
+            self.classes[self.cell[best]].astype(np.int32),
+            self.count[best].astype(np.int32),
+        )
+        return top, rows
+
+    def telling_classes(self) -> tuple[Array, Array]:
+        xp, features, cells = self.xp, self._features, len(self.totals)
+        feature, _ = self._entries()
+        # A feature that never meets a class tells of it only if the two were expected to meet.
+        by_size = xp.argsort(-self.totals)
+        rows = xp.maximum(_integer_sums(xp, self.count, feature, features), 1)
+        large = xp.searchsorted(-self.totals[by_size] * 1.0, -LEAST_EXPECTED_ROWS * self.totals.sum() / rows)
+        place, owner = ranges(xp.zeros(features, np.int64), large, xp)
+        pairs = xp.unique(xp.concatenate([feature * cells + self.cell, owner * cells + by_size[place]]))
+        offsets = xp.searchsorted(pairs, xp.arange(features + 1) * cells)
+        return offsets, self.classes[pairs % cells].astype(np.int32)
+
+    def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        return gains.lower(self.xp, partial(self._class_gains, terms), pick)
+
+    def _class_gains(self, terms: Terms, feature: Array, class_: Array) -> Array:
+        """The gain of each pair of a feature and a class."""
+        xp, levels = self.xp, self.without_classes()  # an entry for each level under each condition
+        conditions, classes = len(levels.totals), int(max(self.classes.max(), class_.max())) + 1
+        cell_keys, entry_keys = (
+            self.conditions * classes + self.classes,
+            self.slot * len(self.totals) + self.cell,
+        )
+        first = xp.searchsorted(levels.slot, self.slots.offsets)
+        lengths, gains = xp.diff(first)[feature], xp.empty(len(feature))
+        for batch in batches_within(to_host(lengths), LEVELS_AT_ONCE):
+            level, pair = ranges(first[feature[batch]], lengths[batch], xp)
+            condition, rows = levels.cell[level], levels.count[level]
+            cell, is_occupied = _found(xp, cell_keys, condition * classes + class_[batch][pair])
+            entry, is_listed = _found(xp, entry_keys, levels.slot[level] * len(self.totals) + cell)
+            both, class_rows = self.count[entry] * (is_occupied & is_listed), self.totals[cell] * is_occupied
+            shares = level_gains(terms, both, rows, class_rows, levels.totals[condition])
+            gains[batch] = float_sums(xp, shares, pair, batch.stop - batch.start)
+
+            # Level 0 matters only under the conditions where it has company.
+            keys, group = _groups(xp, pair * conditions + condition)
+            class_rows, totals = (
+                group_maxima(xp, class_rows, group, len(keys)),
+                levels.totals[keys % conditions],
+            )
+            both, rows = (_integer_sums(xp, own, group, len(keys)) for own in (both, rows))
+            shares = level_gains(terms, class_rows - both, totals - rows, class_rows, totals)
+            gains[batch] += float_sums(xp, shares, keys // conditions, batch.stop - batch.start)
+        return gains / self.totals.sum()
 
     def class_rows(self, slots: Array) -> Array:
         xp = self.xp
@@ -186,6 +260,12 @@ def _groups(xp: ArrayModule, keys: Array) -> tuple[Array, Array]:
         return xp.unique(keys, return_inverse=True)
     begins = _begins(xp, keys)
     return keys[begins], xp.cumsum(begins) - 1
+
+
+def _found(xp: ArrayModule, ordered: Array, wanted: Array) -> tuple[Array, Array]:
+    """Where each wanted key stands among some sorted ones, and whether it does."""
+    place = xp.minimum(xp.searchsorted(ordered, wanted), len(ordered) - 1)
+    return place, ordered[place] == wanted
 
 
 def _integer_sums(xp: ArrayModule, counts: Array, group: Array, groups: int) -> Array:

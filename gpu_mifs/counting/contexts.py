@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs.arrays import Array, ArrayModule, to_host
 from gpu_mifs.caching import cached_property
 
 
@@ -79,6 +79,11 @@ class Contexts:
         split = counts.reshape(self.size // len(parent_counts), *parent_counts.shape)
         others = split[1] if len(split) == 2 else split[1:].sum(axis=0, dtype=np.int32)
         self.xp.subtract(parent_counts, others, out=split[0])
+
+    @cached_property
+    def host_totals(self) -> Array:
+        """The rows in each cell of the first context, on the host."""
+        return to_host(self.totals[0]).reshape(-1).astype(np.int64)
 
     @cached_property
     def totals(self) -> Array:

@@ -43,6 +43,8 @@ class SparseCodes:
     counted: tuple[object, Array] | None = field(default=None, init=False)
     # The arguments of a `recode` that `by_row` still needs. A call that `counted` answers never pays for it.
     owed_recoding: tuple[Array, Array] | None = field(default=None, init=False)
+    # Which values are not zero, where the codes do not tell: the bin of zero may hold other values too.
+    presence: "SparseCodes | None" = field(default=None, init=False)
 
     @property
     def entries(self) -> int:

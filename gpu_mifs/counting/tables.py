@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, offsets_of
+from gpu_mifs.arrays import Array, offsets_of, to_host
+from gpu_mifs.caching import cached_property
+from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.counting.top_classes import class_logs, word_logs
 
 if TYPE_CHECKING:
     from gpu_mifs.backends.base import Backend
@@ -65,19 +68,50 @@ class Tables:
         counts = xp.ascontiguousarray(self.counts[..., slots.ends[hides]])
         return replace(self, counts=counts, slots=Slots(offsets, offsets[:-1], counts.shape[-1], True))
 
-    def against_rest(self, code: int, slot_rows: Array) -> "Tables":
+    def against_rest(self, code: int) -> "Tables":
         """With one class as class 1, and all others as class 0."""
         xp, own, total = self.backend.xp, self.counts[0, 0, code], self.totals[0, 0, code]
         totals = xp.stack([self.totals.sum(dtype=np.int32) - total, total])
-        return replace(self, counts=xp.stack([slot_rows - own, own])[None, None], totals=totals[None, None])
+        return replace(
+            self, counts=xp.stack([self.slot_rows - own, own])[None, None], totals=totals[None, None]
+        )
 
+    @cached_property
     def slot_rows(self) -> Array:
         """The rows in each slot."""
         return self.counts[0].sum(axis=(0, 1), dtype=np.int32)
 
-    def top_classes(self) -> Array:
-        """For each slot, the class in which the largest share of rows has that level."""
-        return self.backend.top_classes(self.counts[0, 0], self.totals[0, 0])
+    def slot_margins(self) -> tuple[Array, Array, Array]:
+        """On the host: slots, conditions and their rows. Pairs that have none may be left out."""
+        rows = to_host(
+            self.slot_rows if self.counts.shape[1] == 1 else self.counts[0].sum(axis=1, dtype=np.int32)
+        )
+        if rows.ndim == 1:
+            return np.arange(len(rows)), np.zeros(len(rows), np.int64), rows
+        condition, slot = np.nonzero(rows)
+        return slot, condition, rows[condition, slot]
+
+    def cell_margins(self) -> tuple[Array, Array, Array]:
+        """On the host: the condition, the class and the rows of every cell that has any."""
+        totals = to_host(self.totals[0])
+        condition, class_ = np.nonzero(totals)
+        return condition, class_, totals[condition, class_].astype(np.int64)
+
+    def top_classes(self, terms: Terms) -> tuple[Array, Array]:
+        """For each slot, the class that its level speaks for most, and its rows in that class."""
+        counts = self.counts[0, 0]
+        logs = word_logs(terms, self.slot_rows), class_logs(terms, self.totals[0, 0])
+        top = self.backend.top_classes(counts, terms, *logs)
+        return top, counts.take(top * np.int64(len(top)) + self.backend.xp.arange(len(top)))
+
+    def telling_classes(self) -> tuple[Array, Array]:
+        """Ragged: for each feature, at least the classes that it tells of beyond chance. Here, all."""
+        xp, features, classes = self.backend.xp, len(self.slots.ends), self.totals.shape[2]
+        return xp.arange(features + 1) * classes, xp.tile(xp.arange(classes, dtype=np.int32), features)
+
+    def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        """As `ClassGains.lower`, for the features of these tables and with their condition as `pick`."""
+        return self.backend.lower_gains(self, gains, terms, pick)
 
     def class_rows(self, slots: Array) -> Array:
         """The counts in some slots, as slots by classes."""

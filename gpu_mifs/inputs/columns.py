@@ -58,6 +58,12 @@ class Column:
         nulls = pc.is_null(self.data if self.is_number else categories(self.data), nan_is_null=True)
         return to_numpy(nulls.cast(pa.uint8()).combine_chunks()).view(bool)
 
+    def holds(self, values: pa.Array | pa.ChunkedArray) -> bool:
+        """Whether these are this column's own values."""
+        if self.part is not None or self.data.type != values.type or self.data[0] != values[0]:
+            return False
+        return bool(self.data.equals(pa.chunked_array(values if hasattr(values, "chunks") else [values])))
+
     def as_arrow(self) -> pa.ChunkedArray | pa.Array:
         if self.part is None:
             return self.data

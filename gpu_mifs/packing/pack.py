@@ -28,13 +28,13 @@ def pack_source(
 
     A block of a larger table is given the `target`, whose rows were chosen over all blocks.
     """
-    specs = Specs.resolve(source, options)
     features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
     if target is None:
         target = encode_target(backend, source.target, source.rows, options.target_bins)
         if options.missing == "complete":
             target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
     classes = classes_of(backend, target)
+    specs = Specs.resolve(source, options, classes.host_totals)
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
         pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, classes, borrow)

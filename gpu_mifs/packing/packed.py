@@ -55,14 +55,16 @@ class Packed:
             self, backend=backend, blocks=[replace(block, backend=backend) for block in self.blocks]
         )
 
-    def only(self, features: Array) -> "Packed":
-        """With tables for just these features. Their indices stay as they are."""
+    def only(self, features: Array, compact: bool = False) -> "Packed":
+        """With tables for just these features, whose indices stay. `compact` repays over many counts."""
         wanted = np.zeros(self.shape[1], bool)
         wanted[features] = True
         blocks = [
             block if (own := wanted[block.features]).all() else block.take(own) for block in self.blocks
         ]
-        return replace(self, blocks=[block for block in blocks if len(block)])
+        return replace(
+            self, blocks=[block.compacted() if compact else block for block in blocks if len(block)]
+        )
 
     def for_many_passes(self, classes: Contexts | None) -> "Packed":
         return replace(

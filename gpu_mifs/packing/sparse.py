@@ -1,5 +1,7 @@
 """Packs a sparse matrix without making it dense. The bin that holds zero becomes level 0."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpu_mifs.arrays import Array, code_dtype, ragged_sums, ranges, to_host
@@ -82,4 +84,8 @@ def encode_columns(
             codes[entry] = (bins + (bins < zero_bin)) * (bins != zero_bin)
 
     list(backend.map(encode, fits))
-    return SparseCodes(None, by_column._replace(data=codes), rows, len(columns.starts))
+    layout = SparseCodes(None, by_column._replace(data=codes), rows, len(columns.starts))
+    has_nan = any(cuts.missing.any() for _, cuts in fits)
+    known = (columns.values == columns.values).view(np.uint8) if has_nan else None
+    layout.presence = replace(layout, by_column=by_column._replace(data=known))
+    return layout

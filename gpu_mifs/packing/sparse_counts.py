@@ -6,7 +6,7 @@ levels of each bin added up, the tables against the classes too.
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ragged_sums, to_host
+from gpu_mifs.arrays import offsets_of, ragged_sums, to_host
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Runs
@@ -37,6 +37,8 @@ def pack_counts(matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool
     first = np.repeat(offsets[:-1], raw.levels)
     value = np.arange(offsets[-1], dtype=np.int32) - first
     stored, counts = to_host(tables.sum(axis=0, dtype=np.int32)), np.empty(offsets[-1], np.int32)
+    if stored.sum(dtype=np.int64) < len(codes):  # a stored zero would count as present
+        return pack_counts(matrix.without_zeros(), spec, classes, borrow)
     has_slot = np.flatnonzero(value)
     counts[has_slot], counts[offsets[:-1]] = stored, rows - ragged_sums(stored, raw.slot_offsets)
     # In their own type, so that a cut just below a value is where a dense matrix would have it.
@@ -52,21 +54,12 @@ def pack_counts(matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool
         layout.owed_recoding = lookup.astype(codes.dtype), offsets
     if not borrow:  # kept data may be read by several threads, so it must not change later
         raw.by_row()
+    layout.presence = SparseCodes(by_row._replace(data=None), None, rows, features)
     if with_classes:
+        layout.presence.counted = classes, backend.merged_slots(tables, raw.slot_owners, features)[None]
         # A feature has as many slots as cuts, so a value's slot is one less than the cuts before it.
         slot = np.where(lookup[has_slot] > 0, below[has_slot] - 1, -1)
-        layout.counted = classes, _added_up(backend.xp, tables, slot, len(cuts.values))[None]
+        layout.counted = classes, backend.merged_slots(tables, slot, len(cuts.values))[None]
+    if raw.slots.total == features and np.array_equal(lookup, value):
+        layout.by_row = layout.presence.by_row  # every code is 1
     return Piece(everything, cuts, [Stored(layout, everything, everything)])
-
-
-def _added_up(xp: ArrayModule, tables: Array, slot: Array, slots: int) -> Array:
-    """Adds each column of `tables` into its `slot`, if that is not -1. Most slots get exactly one."""
-    columns = np.arange(len(slot), dtype=np.int32)
-    source = np.full(slots + 1, -1, np.int32)
-    source[slot] = columns
-    result = xp.ascontiguousarray(tables.take(xp.asarray(np.maximum(source[:-1], 0)), axis=1))
-    result[:, xp.asarray(np.flatnonzero(source[:-1] < 0))] = 0
-    others = np.flatnonzero((slot >= 0) & (source[slot] != columns))
-    places = np.arange(len(tables))[:, None] * slots + slot[others]
-    xp.add.at(result.reshape(-1), xp.asarray(places.ravel()), tables[:, xp.asarray(others)].reshape(-1))
-    return result

@@ -22,13 +22,18 @@ class Specs:
     of_feature: Array  # an index into `distinct`
 
     @classmethod
-    def resolve(cls, source: Source, options: Options) -> "Specs":
-        names, features, default = source.schema.names, source.features, parse_spec(options.bins)
+    def resolve(cls, source: Source, options: Options, class_rows: Array) -> "Specs":
+        """`class_rows` has the rows of each class, which decide how many bins `auto` makes."""
+        shares = class_rows[class_rows > 0] / class_rows.sum()
+        classes = 2.0 if len(shares) == 1 else 2 ** -(shares @ np.log2(shares))
+
+        def spec_of(text: str) -> Spec:
+            return parse_spec(text).for_features(int(class_rows.sum()), float(classes))
+
+        names, features, default = source.schema.names, source.features, spec_of(options.bins)
         given = options.column_bins or {}
         special = dict(
-            zip(
-                find_features(list(given), names, "column_bins"), map(parse_spec, given.values()), strict=True
-            )
+            zip(find_features(list(given), names, "column_bins"), map(spec_of, given.values()), strict=True)
         )
         is_table = isinstance(features, list)
         for index, spec in special.items():

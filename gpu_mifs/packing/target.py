@@ -39,7 +39,7 @@ def encode_target(backend: Backend, target: Any, rows: int, target_bins: str) ->
     values = backend.load_columns(target[:, None], slice(0, 1))[0]
     values = values if known is None else values[backend.xp.asarray(known)]
     columns = Columns.of_matrix(values[None])
-    statistics, spec = backend.statistics(columns), parse_spec(target_bins, "target_bins")
+    statistics, spec = backend.statistics(columns), parse_spec(target_bins).for_target(len(values))
     if target_bins == "auto" or target.dtype == bool:
         statistics = statistics.distinct(None)
         spec = Spec("categorical") if _are_classes(statistics) else spec

@@ -11,6 +11,7 @@ from gpu_mifs.inputs.source import Schema
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.ranking import lowest_tie
 from gpu_mifs.results.scores import Scores
+from gpu_mifs.scoring import ABOUT_WORDS
 
 
 def best_of(scored: Mapping[str, Scores]) -> Scores:
@@ -21,8 +22,9 @@ def best_of(scored: Mapping[str, Scores]) -> Scores:
     code_of = {label: code for code, label in enumerate(labels)}
     findings = []
     for origin, part in scored.items():
-        found = {"present": np.full(len(part), -1), "top_class": np.zeros(len(part), int), **part._found}
-        found["top_class"] = np.array([code_of[label] for label in part._fit.labels])[found["top_class"]]
+        found = dict.fromkeys(ABOUT_WORDS, np.full(len(part), -1)) | part._found
+        codes = np.array([*(code_of[label] for label in part._fit.labels), -1])
+        found["top_class"] = codes[found["top_class"]]
         findings.append(found | {"origin": np.full(len(part), origin, object)})
     columns = {name for part in parts for name in part._found} | {"origin"}
     stacked = {name: np.concatenate([found[name] for found in findings]) for name in columns}

@@ -1,6 +1,8 @@
 """Pictures of results. Matplotlib is optional, and is imported only to draw one."""
 
+import math
 import textwrap
+from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,9 @@ if TYPE_CHECKING:
 MOST_NAMED = 40  # more names would overlap, so the rows are numbered instead
 MOST_EVENLY_SPACED = 500  # with more rows, the few best would be thinner than a pixel
 LINE_LENGTH = 48  # of a label that still fits beside the longest names
+MOST_PANELS, MOST_COLOURS = 64, 18
+CHANCE_COLOUR = "0.8"
+AS_TEXT = {"parse_math": False, "usetex": False}  # or a name with two dollar signs would be read as a formula
 SUMMED_METHODS = ("jmi", "disr")
 
 
@@ -27,13 +32,35 @@ def require_matplotlib() -> None:
         raise OptionError("a plot needs Matplotlib; install gpu_mifs with the extra plot") from error
 
 
-def plot_scores(scores: "Scores", k: int, ax: Any) -> Any:
-    ax = _bars(scores.keep(k=whole_number("k", k, 1)), ax)
-    if scores.family_threshold is not None:
-        label = "the best score of 5% of shuffles reaches this"
-        ax.axvline(scores.family_threshold, color="C3", linestyle="--", label=label)
-        ax.legend(loc="lower right", fontsize="small")
-    return ax
+def plot_scores(scores: "Scores", k: int | str, ax: Any) -> Any:
+    return _bars(scores.keep(k=k if k == "all" else whole_number("k", k, 1)), ax)
+
+
+def plot_classes(
+    by_class: Mapping[Any, "Scores | Selection"], *, k: int | str = 10, figure: Any = None
+) -> Any:
+    """Draws the `k` best features of each class, from `score_classes`. Returns the Matplotlib figure."""
+    if not 0 < len(by_class) <= MOST_PANELS:
+        raise OptionError(
+            f"a plot holds 1 to {MOST_PANELS} classes, not {len(by_class):,}; give gm.plot_classes fewer"
+        )
+    kept = [own.keep(k=k if k == "all" else whole_number("k", k, 1)) for own in by_class.values()]
+    across = math.ceil(math.sqrt(len(kept)))
+    down, bars = math.ceil(len(kept) / across), min(max(map(len, kept)), MOST_NAMED)
+    figure = figure or _new_figure()
+    figure.set_size_inches(3.6 * across, (0.9 + 0.2 * max(bars, 4)) * down + 0.6)
+    for number, (label, own) in enumerate(zip(by_class, kept, strict=True)):
+        ax = figure.add_subplot(down, across, number + 1)
+        keys = _draw_bars(ax, own, [_colour(number)] * len(own))
+        _label_rows(ax, own, "rank")
+        [title], families = _drawable([str(label)])
+        ax.set_title(title, fontfamily=families, **AS_TEXT)
+        ax.set_xlabel("")
+        ax.locator_params(axis="x", nbins=3)
+    figure.supxlabel(measure_name(kept[0].options) + ", against the other classes", fontsize="medium")
+    if keys:
+        figure.legend(keys.values(), keys, loc="outside upper right", fontsize="small")
+    return figure
 
 
 def plot_selection(selection: "Selection", ax: Any) -> Any:
@@ -48,32 +75,108 @@ def plot_selection(selection: "Selection", ax: Any) -> Any:
         curves["criterion per earlier pick"] = table["score"].to_numpy() / np.maximum(steps - 1, 1)
     elif method != "mim":
         curves["criterion"] = table["score"].to_numpy()
-    for label, values in curves.items():
-        ax.plot(values, steps, marker="o" if len(steps) <= MOST_NAMED else "", markersize=4, label=label)
+    (colours, classes), keys = _class_colours(selection), {}
+    for number, (label, values) in enumerate(curves.items()):
+        # Where words have the colours of their classes, the curves are told apart by their dashes.
+        style = {"color": "0.2", "linestyle": [":", "--", "-"][number - len(curves)]} if classes else {}
+        marker = "o" if len(steps) <= MOST_NAMED and not classes else ""
+        [keys[label]] = ax.plot(values, steps, marker=marker, markersize=4, label=label, **style)
+    if classes:
+        ax.scatter(values, steps, color=colours, zorder=3)
+    if "gained" in table.column_names and not (gained := np.array(table["gained"].to_pylist(), bool)).all():
+        keys["within chance"] = ax.scatter(
+            values[~gained], steps[~gained], marker="x", color="black", zorder=4
+        )
     ax.axvline(0, color="0.6", linewidth=0.8, zorder=1)
-    ax.legend(loc="lower right", fontsize="small")
+    _legend(ax, keys | classes)
     _label_rows(ax, selection, "pick")
     return ax
 
 
-def _axes(ax: Any) -> Any:
-    if ax is not None:
-        return ax
+def _new_figure() -> Any:
     require_matplotlib()
     from matplotlib import pyplot
 
-    return pyplot.subplots(figsize=(8, 6), layout="constrained")[1]
+    return pyplot.figure(figsize=(8, 6), layout="constrained")
+
+
+def _axes(ax: Any) -> Any:
+    return _new_figure().subplots() if ax is None else ax
+
+
+def _colour(number: int) -> Any:
+    from matplotlib import color_sequences
+
+    pairs = color_sequences["tab20"]
+    strong_first = [
+        colour for colour in pairs[::2] + pairs[1::2] if len(set(colour)) > 1
+    ]  # grey is for chance
+    return strong_first[number % len(strong_first)]
+
+
+def _class_colours(selection: "Selection") -> tuple[list[Any], dict[str, Any]]:
+    """Each feature's colour, which for a word is that of its class, and a legend's key for each class."""
+    from matplotlib.patches import Patch
+
+    table = selection.table
+    if "top_class" not in table.column_names or "direction" in selection.options or len(table) > MOST_NAMED:
+        return [_colour(0)] * len(table), {}
+    labels = table["top_class"].to_pylist()
+    classes = [label for label in dict.fromkeys(labels) if label is not None][:MOST_COLOURS]
+    colour_of = {label: _colour(number) for number, label in enumerate(classes)}
+    keys = {str(label): Patch(color=colour) for label, colour in colour_of.items()}
+    return [colour_of.get(label, "0.3") for label in labels], keys
+
+
+def _legend(ax: Any, keys: Mapping[str, Any]) -> None:
+    """Beside the bars if there are many keys, which would hide them."""
+    if keys:
+        labels, families = _drawable(list(keys))
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(keys) > 4 else {"loc": "lower right"}
+        legend = ax.legend(keys.values(), labels, prop={"family": families, "size": "small"}, **place)
+        for text in legend.get_texts():
+            text.set(**AS_TEXT)
 
 
 def _bars(selection: "Selection", ax: Any) -> Any:
-    ax, values = _axes(ax), selection.table["score"].to_numpy()
-    ranks = np.arange(1, len(values) + 1)
-    if len(values) <= MOST_NAMED:
-        ax.barh(ranks, values)
-    else:  # one shape, where thousands of bars would take minutes
-        ax.fill_betweenx(ranks, values, step="mid").sticky_edges.x.append(0)
+    ax, (colours, keys) = _axes(ax), _class_colours(selection)
+    keys |= _draw_bars(ax, selection, colours)
+    if selection.family_threshold is not None:
+        line = ax.axvline(selection.family_threshold, color="black", linestyle="--", linewidth=1)
+        keys["the best of 5% of shuffles"] = line
+    _legend(ax, keys)
     _label_rows(ax, selection, "rank")
     return ax
+
+
+def _draw_bars(ax: Any, selection: "Selection", colours: list[Any]) -> dict[str, Any]:
+    """A bar for each score, and what chance gives. Returns a legend's key for the latter."""
+    table = selection.table
+    values, ranks = table["score"].to_numpy(), np.arange(1, len(table) + 1)
+
+    def draw(left: Any, right: Any, colour: Any) -> Any:
+        if len(values) <= MOST_NAMED:
+            return ax.barh(ranks, right - left, left=left, color=colour)
+        # One shape, where thousands of bars would take minutes.
+        shape = ax.fill_betweenx(
+            ranks,
+            left,
+            right,
+            step="mid",
+            color=colour if colour == CHANCE_COLOUR else colour[0],
+            linewidth=0,
+        )
+        shape.sticky_edges.x.append(0)
+        return shape
+
+    draw(0, values, colours)
+    measure = selection.options["measure"]
+    if "chance" not in table.column_names or measure not in ("mi", "corrected_mi") or not len(table):
+        return {}
+    chance = table["chance"].to_numpy()
+    if measure == "mi":
+        return {"by chance": draw(0, np.minimum(chance, values), CHANCE_COLOUR)}
+    return {"chance, taken off": draw(values.clip(0), values + chance, CHANCE_COLOUR)}
 
 
 def _label_rows(ax: Any, selection: "Selection", numbered_as: str) -> None:
@@ -89,9 +192,7 @@ def _label_rows(ax: Any, selection: "Selection", numbered_as: str) -> None:
             ax.set(yscale="log", ylim=(len(selection), 1))
         return
     labels, families = _drawable(selection.names)
-    # Otherwise a name with two dollar signs would be read as a formula.
-    style = {"parse_math": False, "usetex": False, "fontfamily": families, "fontsize": "small"}
-    ax.set_yticks(range(1, len(labels) + 1), labels, **style)
+    ax.set_yticks(range(1, len(labels) + 1), labels, fontfamily=families, fontsize="small", **AS_TEXT)
 
 
 def _drawable(names: list[str]) -> tuple[list[str], list[str]]:

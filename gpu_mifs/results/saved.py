@@ -18,7 +18,7 @@ from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
 from gpu_mifs.errors import InputError, MifsError, one_line
 from gpu_mifs.inputs.opening import reading
 from gpu_mifs.limits import MAX_FEATURES
-from gpu_mifs.options import DATE_PARTS, SCORING, SELECTING, Options
+from gpu_mifs.options import CLASSES, DATE_PARTS, SCORING, SELECTING, Options
 from gpu_mifs.results.selection import Kept, Selection
 
 FORMAT, VERSION = "gpu_mifs.selection", 1
@@ -157,7 +157,7 @@ def _options(saved: dict[str, Any]) -> dict[str, Any]:
         ]
         _require(all(is_pair), "'column_bins' has the wrong type")
     given["column_bins"] = None if pairs is None else dict(pairs)
-    groups = SELECTING if "method" in saved else SCORING
+    groups = SELECTING if "method" in saved else (*SCORING, CLASSES) if "direction" in saved else SCORING
     effective = Options.parse(given, groups, "a selection").effective(groups)
     return effective | {name: saved[name] for name in _KEEP_OPTIONS if name in saved}
 

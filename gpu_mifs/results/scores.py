@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.errors import OptionError
-from gpu_mifs.options import real_number, whole_number
+from gpu_mifs.errors import OptionError, warn
+from gpu_mifs.options import discovery_rate, feature_count, real_number
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.ranking import lowest_tie, rank, tie_priority
 from gpu_mifs.results.selection import Selection
@@ -48,7 +48,15 @@ class Scores:
     def ranking(self) -> Array:
         """The features' indices, best first."""
         priority = tie_priority(self._found["mi"], self.options["ties"])
-        return rank(self.values, self.options["alpha"] == 1, priority)
+        ranking, direction = (
+            rank(self.values, self.options["alpha"] == 1, priority),
+            self.options.get("direction"),
+        )
+        if direction in (None, "both") or "rate" not in self._found:
+            return ranking
+        lead = (self._found["rate"] - self._found["rate_elsewhere"]) * (1 if direction == "for" else -1)
+        is_last = (self._found["present"] >= 0) & (lead <= 0)
+        return ranking[np.argsort((is_last + 2 * np.isnan(self.values))[ranking], kind="stable")]
 
     @cached_property
     def table(self) -> "pa.Table":
@@ -92,11 +100,13 @@ class Scores:
                 )
             passes &= self._found["q_value"] <= fdr
         indices = self.ranking[passes[self.ranking]][: None if k == "all" else rule.get("k")]
+        if not len(indices) and k != 0 and not (self._found["levels"] > 1).any():
+            warn("nothing was kept, because every feature is constant once it is binned")
         return Selection.of(
             self._fit, self._found, indices, self._shown, {}, self.options | rule, self.backend
         )
 
-    def plot(self, *, k: int = 20, other_side: "Scores | None" = None, ax: Any = None) -> Any:
+    def plot(self, *, k: int | str = 20, other_side: "Scores | None" = None, ax: Any = None) -> Any:
         """Draws the `k` best scores, and returns the Matplotlib axes.
 
         Given the same words' scores on the `other_side`, it draws both sides against each word's rate.
@@ -131,11 +141,9 @@ def keep_rule(k: Any, threshold: Any, fdr: Any) -> dict[str, Any]:
     """The arguments of `keep` that are given, checked."""
     rule: dict[str, Any] = {}
     if k is not None:
-        rule["k"] = k if isinstance(k, str) and k == "all" else whole_number("k", k, 0)
+        rule["k"] = feature_count(k, "all")
     if threshold is not None:
         rule["threshold"] = real_number("threshold", threshold)
     if fdr is not None:
-        rule["fdr"] = real_number("fdr", fdr)
-        if not 0 < rule["fdr"] <= 1:
-            raise OptionError(f"fdr must be above 0 and at most 1, such as 0.05, not {fdr!r}")
+        rule["fdr"] = discovery_rate(fdr)
     return rule

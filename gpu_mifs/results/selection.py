@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from gpu_mifs.arrays import Array
 from gpu_mifs.binning.fitted import FeatureBins
+from gpu_mifs.options import feature_count
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.scoring import Findings
 
@@ -35,6 +36,7 @@ class Selection:
         rows_left_out: rows that the scores do not rest on.
         input_kind: how features are found in new data: "matrix", "table", "ids" or "text".
         input_features: the number of features that these were chosen from.
+        family_threshold: as in `Scores`, where these were kept from a permutation test in this process.
     """
 
     indices: Array
@@ -44,6 +46,7 @@ class Selection:
     input_kind: str
     input_features: int
     _make: Callable[[], Kept] = field(repr=False)
+    family_threshold: float | None = None
 
     @classmethod
     def of(
@@ -51,7 +54,8 @@ class Selection:
         options: dict[str, Any], backend: str,
     ) -> "Selection":  # fmt: skip
         make = partial(_kept, fit, found, indices, shown, steps)
-        return cls(indices, options, backend, fit.rows_left_out, fit.schema.kind, len(fit.schema.names), make)
+        source = fit.rows_left_out, fit.schema.kind, len(fit.schema.names)
+        return cls(indices, options, backend, *source, make, found.get("family_threshold"))
 
     @cached_property
     def kept(self) -> Kept:
@@ -68,6 +72,14 @@ class Selection:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def keep(self, k: int | str) -> "Selection":
+        """The first `k` of these features, or "all". A greedy run to `k` would have picked the same."""
+        count = len(self) if (k := feature_count(k, "all")) == "all" else min(int(k), len(self))
+        options = self.options | ({"k": count} if count < len(self) else {})
+        return replace(
+            self, indices=self.indices[:count], options=options, _make=partial(_first, self, count)
+        )
 
     def transform(self, X: Any, *, codes: bool = False, **reading: Any) -> Any:
         """The kept features of `X`, in its own kind of container and in the order of `indices`.
@@ -109,6 +121,12 @@ class Selection:
         from gpu_mifs.results.display import as_html
 
         return as_html(self.title, self.table)
+
+
+def _first(selection: Selection, count: int) -> Kept:
+    kept, names = selection.kept, set(selection.names[:count])
+    dates = {name: date for name, date in kept.dates.items() if name in names}
+    return Kept(kept.table.slice(0, count), kept.bins[:count], dates)
 
 
 def _kept(

@@ -33,7 +33,9 @@ def feature_table(
     if "present" in found:
         present = found["present"][indices].astype(np.int64)
         columns["present"] = to_arrow(present, present >= 0)
-        columns["top_class"] = _labels(fit.labels).take(to_arrow(found["top_class"][indices], present > 0))
+        top_class = found["top_class"][indices]
+        columns["top_class"] = _labels(fit.labels).take(to_arrow(top_class.clip(0), top_class >= 0))
+        columns |= {name: to_arrow(found[name][indices], present >= 0) for name in ("rate", "rate_elsewhere")}
     columns["entropy"] = to_arrow(found["entropy"][indices])
     cuts, offsets, is_cut = bins.cuts()
     columns["cuts"] = pa.ListArray.from_arrays(

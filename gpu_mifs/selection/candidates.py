@@ -1,12 +1,16 @@
 """The running scores of a set of candidates. They stay on the back end; only contenders come back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, group_maxima, to_host
+from gpu_mifs.arrays import Array, ArrayModule, group_maxima, to_host
+from gpu_mifs.caching import cached_property
+from gpu_mifs.counting.block import Block, Counts
+from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
@@ -14,10 +18,14 @@ from gpu_mifs.packing.packed import Packed
 from gpu_mifs.ranking import lowest_tie
 from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.criteria import CRITERIA, Pair
+from gpu_mifs.selection.evidence import Evidence, table_of
 
-FIRST_AWAKE_SHARE = 16  # of the candidates, 1 in this many is kept up to date from the start
-WAKE_GROWTH = 3
-LEAST_AWAKE_CODES = 2**24  # fewer are counted faster than they are sorted out
+FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
+LATE_PICK = 128
+RESORTED_AT = (16, LATE_PICK)  # picks; by then many early favourites have fallen, and may sleep too
+NEARLY = 0.9  # sleepers this close to the best score are woken, not bounded again at every step
+
+CodesOfPick = Callable[[int], Codes]  # from the number of an earlier pick
 
 
 class Contenders(NamedTuple):
@@ -26,6 +34,25 @@ class Contenders(NamedTuple):
     features: Array
     criterion: Array
     redundancy: Array
+
+
+@dataclass
+class Closest:
+    """For each feature, the earlier pick that has come closest to it in some sense, and how close."""
+
+    picks: Array
+    closeness: Array
+
+    @classmethod
+    def none(cls, xp: ArrayModule, features: int) -> "Closest":
+        return cls(xp.full(features, NO_PICK, np.int32), xp.full(features, -np.inf))
+
+    def meet(self, xp: ArrayModule, features: Array | slice, closeness: Array, pick: int) -> None:
+        picks, so_far = self.picks[features], self.closeness[features]
+        xp.copyto(picks, pick, where=closeness > so_far)
+        xp.maximum(so_far, closeness, out=so_far)
+        if not isinstance(features, slice):  # then those were copies
+            self.picks[features], self.closeness[features] = picks, so_far
 
 
 @dataclass
@@ -39,11 +66,14 @@ class Running:
     fc: Array
     picks: int = 0
     condition: Codes | None = None  # the joint code of all picks, for `cmi`
-    # On the host: the candidates by their score when the weaker ones were put to sleep, and those scores.
-    queue: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    bounds: Array = None
-    awake: int = 0  # the first so many of the queue are up to date
-    asleep_since: int = 0
+    by_class: ClassGains | None = None  # for `classwise`
+    rivals: Closest | None = None  # see `Evidence`
+    partners: Closest | None = None
+    # Once some candidates sleep, on the host: those that do not, the picks that each feature had met when it
+    # fell asleep, and a bound on the sleepers' scores.
+    awake: Array = None
+    met: Array = None
+    sleepers_bound: float = -np.inf
 
     @classmethod
     def start(cls, found: Findings, eligible: Array, options: Options) -> "Running":
@@ -53,7 +83,10 @@ class Running:
         return cls(relevance, value, np.where(eligible, 0.0, -np.inf), found["f"], found["fc"])
 
     def copy(self) -> "Running":
-        return replace(self, value=self.value.copy(), closed=self.closed.copy())
+        """With its own copy of the arrays that a step changes in place."""
+        own = replace(self, value=self.value.copy(), closed=self.closed.copy())
+        own.by_class, own.rivals, own.partners = deepcopy((self.by_class, self.rivals, self.partners))
+        return own
 
 
 def ready_for_steps(packed: Packed, eligible: Array, options: Options) -> Packed:
@@ -72,7 +105,7 @@ class Candidates:
     """Updates `running` against each pick.
 
     Under a criterion that is a minimum, a score can only fall. Candidates whose old score is already too
-    low then sleep, and catch up with the picks only if the best score falls to theirs.
+    low then sleep, and catch up with the picks only while they could still be among the best.
     """
 
     def __init__(self, packed: Packed, running: Running, options: Options) -> None:
@@ -80,15 +113,21 @@ class Candidates:
         self.xp, self.criterion = packed.backend.xp, CRITERIA[options.method]
         for name in ("relevance", "value", "closed", "f", "fc"):
             setattr(running, name, self.xp.asarray(getattr(running, name)))
+        if running.rivals is None and self.criterion.term and self.criterion.against != "all picks":
+            running.rivals = Closest.none(self.xp, len(running.value))
+            running.partners = deepcopy(running.rivals) if self.criterion.seeks_partners else None
         terms = packed.backend.terms(packed.classes.rows)
         self.c, self.total = (
             int(terms(packed.classes.totals).sum()),
             int(terms(packed.no_classes.totals).sum()),
         )
-        self.awake = packed.only(running.queue[: running.awake]) if len(running.queue) else packed
+        self.awake = packed if running.awake is None else packed.only(running.awake)
 
     def close(self, feature: int) -> None:
         self.running.closed[feature] = -np.inf
+
+    def reweigh(self, weights: Array) -> None:
+        """Takes the weights of the classes, which only `classwise` has."""
 
     def add_pick(self, codes: Codes) -> None:
         running, packed = self.running, self.packed
@@ -96,48 +135,76 @@ class Candidates:
         if self.criterion.against == "all picks":
             before = running.condition or Codes(packed.no_classes.cells[0], 1)
             codes = running.condition = _refined(before, codes, packed.classes)
-        self._update(self.awake, codes)
-        if running.picks == max(1, len(self.options.include)) and self.criterion.running == "min":
-            self._put_to_sleep()
+        self._update(self.awake, codes, running.picks - 1)
 
-    def _update(self, packed: Packed, codes: Codes) -> None:
-        criterion, running = self.criterion, self.running
-        if criterion.term is None:
+    def _update(self, packed: Packed, codes: Codes, pick: int) -> None:
+        """Scores the features of `packed` against the pick with this number, whose codes these are."""
+        if self.criterion.against == "nothing" or not packed.blocks:
             return
-        if criterion.against == "pick":
+        if self.criterion.against == "pick":
             contexts = self.packed.no_classes.given(codes).conditions_as_classes()
         else:
             contexts = packed.classes.given(codes)
         for block, _, counts in packed.count(contexts):
-            own, sums = block.backend_index, Sums(block, contexts, counts)
-            term = criterion.term(
-                Pair(sums, running.f[own], running.fc[own], self.c, self.total, self.options)
-            )[0]
-            if criterion.running == "sum":
-                running.value[own] += term
-            else:
-                running.value[own] = (
-                    self.xp.minimum(running.value[own], term) if criterion.running == "min" else term
-                )
+            self._absorb(block, contexts, counts, pick)
 
-    def _put_to_sleep(self) -> None:
-        running = self.running
-        candidates = np.flatnonzero(to_host(running.closed) == 0)
-        awake = max(len(candidates) // FIRST_AWAKE_SHARE, LEAST_AWAKE_CODES // self.packed.classes.rows, 1)
-        if awake < len(candidates):
-            bounds = to_host(running.value)[candidates]
-            order = np.argsort(-bounds)
-            running.queue, running.bounds = candidates[order], bounds[order]
-            running.awake, running.asleep_since = awake, running.picks
-            self.awake = self.packed.only(running.queue[:awake])
+    def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
+        criterion, running, xp = self.criterion, self.running, self.xp
+        own, sums = block.backend_index, Sums(block, contexts, counts)
+        assert criterion.term is not None
+        alone = running.f[own], running.fc[own], self.c, self.total, running.relevance[own]
+        term = criterion.term(Pair(sums, *alone, self.options))[0]
+        if criterion.running == "sum":
+            running.value[own] += term
+        else:
+            running.value[own] = xp.minimum(running.value[own], term) if criterion.running == "min" else term
+        if running.rivals:
+            running.rivals.meet(xp, own, term if criterion.against == "pick" else -sums.information[0], pick)
+        if running.partners:
+            running.partners.meet(xp, own, sums.information[0], pick)
 
-    def _wake(self, codes_of: Callable[[int], Codes]) -> None:
+    def evidence(self, feature: int, codes: Codes, codes_of: CodesOfPick) -> Evidence:
+        """What tells whether `feature`, with these codes, adds anything to the picks so far."""
         running = self.running
-        sleepers = self.packed.only(running.queue[running.awake : running.awake * WAKE_GROWTH])
-        for pick in range(running.asleep_since, running.picks):
-            self._update(sleepers, codes_of(pick))
-        running.awake *= WAKE_GROWTH
-        self.awake = self.packed.only(running.queue[: running.awake])
+        numbers = [int(own.picks[feature]) if own else NO_PICK for own in (running.rivals, running.partners)]
+        rival, partner = (None if number == NO_PICK else codes_of(number) for number in numbers)
+        return table_of(self.packed.classes, codes, running.condition or rival, running.condition or partner)
+
+    def _bounds(self) -> Array:
+        """On the host, the most that each feature can score now; -inf for one that needs no updates."""
+        return to_host(self.running.value + self.running.closed)
+
+    def _wake(self, count: int, bounds: Array, codes_of: CodesOfPick) -> None:
+        """Brings the `count` best candidates up to date, or as far as they stay among those. Others sleep."""
+        running = self.running
+        met = np.full(len(bounds), running.picks) if running.awake is None else running.met.copy()
+        if running.awake is not None:
+            met[running.awake] = running.picks
+        best = np.sort(np.argpartition(-bounds, min(count, len(bounds) - 1))[:count])
+        best = best[bounds[best] > -np.inf]
+        lowest = bounds[best].min(initial=np.inf)
+        late, counted, is_counted = self.packed, 0, np.zeros(len(bounds), bool)
+        stale = best[met[best] < running.picks]
+        for pick in range(met[stale].min(initial=running.picks), running.picks):
+            behind = stale[(met[stale] == pick) & (bounds[stale] >= lowest)]
+            if not len(behind):
+                continue
+            # Meeting a pick twice changes nothing, so a set is kept until many have left it.
+            if counted - len(behind) > self._worth_a_call // 2 or not is_counted[behind].all():
+                is_counted[:], is_counted[behind] = False, True
+                counted, late = len(behind), self.packed.only(behind, compact=True)
+            self._update(late, codes_of(pick), pick)
+            met[behind] += 1
+            bounds[behind] = to_host(running.value[self.xp.asarray(behind)])
+        running.awake, running.met = best[met[best] == running.picks], met
+        running.sleepers_bound = np.delete(bounds, running.awake).max(initial=-np.inf)
+        self.awake = self.packed.only(running.awake, compact=True)
+
+    @cached_property
+    def _worth_a_call(self) -> int:
+        """The features that are counted in the time that it takes just to ask for a count."""
+        costs = [block.codes_worth(self.packed.classes.size) for block in self.packed.blocks]
+        return self.packed.backend.codes_per_call // max(costs, default=1)
 
     def _weight(self) -> float:
         weight, picks = self.criterion.weight, self.running.picks
@@ -149,19 +216,32 @@ class Candidates:
             return running.relevance
         return running.relevance - running.value * self._weight() if self.criterion.weight else running.value
 
-    def contenders(self, reference: float, codes_of: Callable[[int], Codes]) -> Contenders:
+    def contenders(self, reference: float, codes_of: CodesOfPick) -> Contenders:
         """Those that tie with the best, where `reference` is at least the best one's in the rule for ties.
 
         `codes_of(n)` fetches the n-th pick again, for sleepers to catch up with.
         """
         running = self.running
+        can_sleep = self.criterion.running == "min" and (running.picks or self.criterion.starts_at_relevance)
+        # Catching up takes a call for each pick, so the later it is, the more are woken at once.
+        count = FEWEST_AWAKE + self._worth_a_call * max(running.picks, LATE_PICK) // LATE_PICK
+        if (
+            can_sleep
+            and count < len(running.value)
+            and (running.awake is None or running.picks in RESORTED_AT)
+        ):
+            self._wake(count, self._bounds(), codes_of)
         while True:
             values = self._values() + running.closed
             best = float(values.max())
             floor = lowest_tie(best, reference) if best > -np.inf else np.inf
-            if running.awake >= len(running.queue) or running.bounds[running.awake] < floor:
+            if running.sleepers_bound < floor:
                 return self.describe(self.xp.flatnonzero(values >= floor), values)
-            self._wake(codes_of)
+            bounds = self._bounds()  # they may have fallen, with the weights of the classes
+            running.sleepers_bound = np.delete(bounds, running.awake).max(initial=-np.inf)
+            if running.sleepers_bound >= min(floor, NEARLY * floor):
+                self._wake(count, bounds, codes_of)
+                count *= 2
 
     def describe(self, features: Array, values: Array | None = None) -> Contenders:
         features = self.xp.asarray(features)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from gpu_mifs import measures
 from gpu_mifs.arrays import Array
+from gpu_mifs.chance import expected_information
 from gpu_mifs.errors import OptionError
 from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
@@ -19,21 +20,29 @@ class Pair(NamedTuple):
     fc: Array
     c: int
     total: int
+    relevance: Array
     options: Options
 
     def gain(self) -> Array:
         """I(f;C | s). For mRMR the pick stands in for the class and there is no condition: I(f;s)."""
-        return measures.score(self.sums, "mi", self.options.alpha, self.options.side)
+        return measures.score(self.sums, self.options.measure, self.options.alpha, self.options.side)
 
     def unshared_redundancy(self) -> Array:
         """I(f;s) - I(f;s | C)"""
         sums = self.sums
+        if self.options.measure == "corrected_mi":  # the same, in terms of the classes that are shuffled
+            return self.relevance - self.gain()
         redundancy = sums.bits(sums.fs - self.f + (self.total - sums.s))
         return redundancy - sums.bits(sums.fsc - self.fc + (self.c - sums.sc))
 
     def joint_information(self) -> Array:
         """I(f,s;C)"""
-        return self.sums.bits(self.sums.fsc - self.sums.fs + (self.total - self.c))
+        sums = self.sums
+        information = sums.bits(sums.fsc - sums.fs + (self.total - self.c))
+        if self.options.measure != "corrected_mi":
+            return information
+        chance = expected_information(sums.block, sums.counts, sums.contexts.rows, jointly=True)
+        return measures.beyond_chance(information, sums.contexts.xp.asarray(chance))
 
     def normalized_joint_information(self) -> Array:
         """I(f,s;C) / H(f,s,C)"""
@@ -53,8 +62,16 @@ class Criterion:
     weight: Callable[[int, Options], float] | None = None
     starts_at_relevance: bool = False
 
+    @property
+    def seeks_partners(self) -> bool:
+        """Whether a feature can be picked for what it tells only together with one earlier pick."""
+        return self.against == "pick and class" and self.term is not None and not self.starts_at_relevance
+
 
 CRITERIA = {
+    "classwise": Criterion(
+        "pick and class", None, "min", starts_at_relevance=True
+    ),  # its terms are in classwise.py
     "mim": Criterion("nothing", None, "last", starts_at_relevance=True),
     "mrmr": Criterion("pick", Pair.gain, "sum", lambda picks, options: 1 / picks),
     "mifs": Criterion("pick", Pair.gain, "sum", lambda picks, options: options.beta),
@@ -77,6 +94,10 @@ def check_method(options: Options, missing: str) -> None:
         )
     if options.alpha != 1 and method == "cmi" and options.side != "class":
         raise OptionError("away from alpha=1, method='cmi' exists only with side='class'")
+    allowed = ["corrected_mi"] if method == "classwise" else ["mi", "corrected_mi"]
+    if options.measure not in allowed:
+        mend = "name a published one, such as method='mrmr'" if options.measure == "mi" else "leave it out"
+        raise OptionError(f"method={method!r} has no measure={options.measure!r}; {mend}")
     if missing == "pairwise" and method != "mim":
         raise OptionError(
             f"method={method!r} needs the same rows for every feature; use missing='level' or 'complete'"

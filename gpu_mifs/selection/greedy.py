@@ -1,12 +1,14 @@
 """The greedy loop."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gpu_mifs.arrays import Array
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Schema
@@ -16,6 +18,8 @@ from gpu_mifs.progress import track
 from gpu_mifs.ranking import lowest_tie, tie_priority
 from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
+from gpu_mifs.selection.classwise import ClassWeights, ClasswiseCandidates
+from gpu_mifs.selection.evidence import Evidence, Judge
 
 LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
 
@@ -30,12 +34,21 @@ class Step(NamedTuple):
 class Pool(Protocol):
     """All candidates, wherever they are."""
 
+    backend: Backend  # of this process
+    class_rows: Array
+
     def contenders(self, reference: float) -> Contenders: ...
 
     def describe(self, feature: int) -> Contenders: ...
 
-    def take(self, feature: int) -> None:
-        """Closes a feature and scores the others against it."""
+    def evidence(self, feature: int) -> Evidence: ...
+
+    def take(self, feature: int, weights: Array) -> None:
+        """Closes a feature and scores the others against it, with these weights of the classes."""
+
+
+def candidates_for(packed: Packed, running: Running, options: Options) -> Candidates:
+    return (ClasswiseCandidates if options.method == "classwise" else Candidates)(packed, running, options)
 
 
 class LocalPool:
@@ -44,21 +57,30 @@ class LocalPool:
             most_relevant = np.argpartition(-found["score"], likely)[:likely]
             for block in packed.blocks:
                 block.expect(most_relevant)
-        self.packed, self.picks = packed, list[int]()
-        self.candidates = Candidates(
+        self.packed, self.backend, self.picks = packed, packed.backend, list[int]()
+        self.class_rows = packed.classes.host_totals
+        self.candidates = candidates_for(
             ready_for_steps(packed, eligible, options), Running.start(found, eligible, options), options
         )
+        self._codes = lru_cache(maxsize=1)(packed.codes)  # a pick's are asked for twice
+
+    def _codes_of(self, pick: int) -> Codes:
+        return self.packed.codes(self.picks[pick])
 
     def contenders(self, reference: float) -> Contenders:
-        return self.candidates.contenders(reference, lambda pick: self.packed.codes(self.picks[pick]))
+        return self.candidates.contenders(reference, self._codes_of)
 
     def describe(self, feature: int) -> Contenders:
         return self.candidates.describe(np.array([feature]))
 
-    def take(self, feature: int) -> None:
+    def evidence(self, feature: int) -> Evidence:
+        return self.candidates.evidence(feature, self._codes(feature), self._codes_of)
+
+    def take(self, feature: int, weights: Array) -> None:
         self.picks.append(feature)
         self.candidates.close(feature)
-        self.candidates.add_pick(self.packed.codes(feature))
+        self.candidates.reweigh(weights)
+        self.candidates.add_pick(self._codes(feature))
 
 
 def named_features(schema: Schema, k: int, options: Options) -> tuple[list[int], list[int]]:
@@ -94,15 +116,19 @@ def eligible_features(found: Findings, include: list[int], exclude: list[int], n
     return eligible
 
 
-def pick_greedily(pool: Pool, found: Findings, include: list[int], k: int, options: Options) -> list[Step]:
-    """`k` steps; the pool must hold that many candidates."""
-    relevance, steps = found["score"], list[Step]()
+def pick_greedily(
+    pool: Pool, found: Findings, include: list[int], candidates: int, k: int | None, options: Options
+) -> tuple[list[Step], list[bool]]:
+    """Up to `k` steps, and whether each gained anything. Without `k`, steps go on while they do."""
+    relevance, steps, most = found["score"], list[Step](), candidates if k is None else min(k, candidates)
     absolute_ties = options.alpha == 1 or options.method == "cmi"
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
-    priority = cache(lambda: tie_priority(found["mi"], options.ties))
-    for number in track(range(k), k, "selecting", options.progress):
+    information = found["score" if options.measure == "corrected_mi" else "mi"]
+    priority = cache(lambda: tie_priority(information, options.ties))
+    judge, weights = Judge(pool.backend, information, candidates, options.fdr), ClassWeights(pool.class_rows)
+    for number in track(range(most), most, "selecting", options.progress):
         if number:
-            pool.take(steps[-1].feature)
+            pool.take(steps[-1].feature, weights.values)
         if number < len(include):
             (features, values, redundancy), place, tied = pool.describe(include[number]), 0, 0
         else:
@@ -110,8 +136,17 @@ def pick_greedily(pool: Pool, found: Findings, include: list[int], k: int, optio
             place, tied = 0, 1
             if len(features) > 1:
                 best = values == values.max()
-                floor = lowest_tie(values.max(), 1.0 if absolute_ties else relevance[features[best]].max())
+                floor = lowest_tie(
+                    values.max(), reference if absolute_ties else relevance[features[best]].max()
+                )
                 ties = np.flatnonzero(values >= floor)
                 place, tied = ties[priority()[features[ties]].argmin()], len(ties)
-        steps.append(Step(int(features[place]), float(values[place]), float(redundancy[place]), tied))
-    return steps
+        step = Step(int(features[place]), float(values[place]), float(redundancy[place]), tied)
+        judge.add(step.feature, evidence := pool.evidence(step.feature))
+        if k is None and number >= len(include) and not judge.gained()[-1]:
+            break
+        steps.append(step)
+        if evidence.class_gains is not None:
+            weights.lower(evidence.class_gains)
+            reference = float(weights.values.max())
+    return steps, judge.gained()[: len(steps)]

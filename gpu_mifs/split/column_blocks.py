@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_mifs import backends
 from gpu_mifs.arrays import Array, batches_within, offsets_of
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.engine import Job
@@ -19,6 +20,7 @@ from gpu_mifs.progress import log
 from gpu_mifs.scoring import Findings, gathered, score_each_class, score_features
 from gpu_mifs.selection.candidates import Contenders, Running, ready_for_steps
 from gpu_mifs.selection.criteria import CRITERIA
+from gpu_mifs.selection.evidence import Evidence
 from gpu_mifs.split import column_tasks as tasks
 from gpu_mifs.split.parts import Wide, Work
 from gpu_mifs.split.runners import Handle, Runner
@@ -195,30 +197,33 @@ class _BlockPool:
 
     def __init__(self, data: ColumnBlocks, found: Findings, eligible: Array, options: Options) -> None:
         self.data, self.runner, self.options = data, data._runner, options
-        self.blocks, self.states = [], []
+        self.backend, self.blocks, self.states = backends.load("numpy"), [], []
         for block, own in zip(data._held, data._features, strict=True):
             self.blocks.append(self.runner.hold(ready_for_steps, block, eligible[own], options))
             start = Running.start(
                 {name: found[name][own] for name in ("score", "f", "fc")}, eligible[own], options
             )
             self.states.append(self.runner.hold(tuple, [start, None]))
-        self.picks: list[Handle] = []  # kept only where sleepers may need them
+        self.class_rows = self.runner.map(tasks.class_rows, [(data._held[0],)])[0]
+        self.picks: list[Handle] = []
         self.pending: int | None = None
+        self.weights = np.ones(0)
 
-    def take(self, feature: int) -> None:
+    def take(self, feature: int, weights: Array) -> None:
         if self.pending is not None:
             self._step(None)
-        self.pending = feature
+        self.pending, self.weights = feature, weights
 
     def _step(self, reference: float | None) -> None:
         pick, home = None, (-1, 0)
         if self.pending is not None:
             pick, home, self.pending = self.data._codes(self.pending), self.data._home(self.pending), None
-            self.picks += [pick] if CRITERIA[self.options.method].running == "min" else []
+            self.picks.append(pick)
+        for_sleepers = self.picks if CRITERIA[self.options.method].running == "min" else []
         for number, block in enumerate(self.blocks):
             closed = home[1] if home[0] == number else None
-            arguments = block, self.states[number], self.options, reference, closed, pick, *self.picks
-            self.states[number] = self.runner.hold(tasks.step, *arguments)
+            arguments = block, self.states[number], self.options, reference, closed, pick, self.weights
+            self.states[number] = self.runner.hold(tasks.step, *arguments, *for_sleepers)
 
     def contenders(self, reference: float) -> Contenders:
         self._step(reference)
@@ -236,3 +241,8 @@ class _BlockPool:
             tasks.describe, [(self.blocks[block], self.states[block], self.options, place)]
         )
         return found._replace(features=np.array([feature]))
+
+    def evidence(self, feature: int) -> Evidence:
+        block, place = self.data._home(feature)
+        arguments = self.blocks[block], self.states[block], self.options, place, *self.picks
+        return self.runner.map(tasks.evidence, [arguments])[0]

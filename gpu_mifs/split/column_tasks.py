@@ -15,7 +15,9 @@ from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack
 from gpu_mifs.packing.packed import Fit, Packed
 from gpu_mifs.packing.target import Target, encode_target
 from gpu_mifs.permutations import null_scores, shuffled
-from gpu_mifs.selection.candidates import Candidates, Contenders, Running
+from gpu_mifs.selection.candidates import Contenders, Running
+from gpu_mifs.selection.evidence import Evidence
+from gpu_mifs.selection.greedy import candidates_for
 from gpu_mifs.selection.pairwise import scores_against
 from gpu_mifs.split.parts import Recipe, Work, loaded
 
@@ -74,6 +76,10 @@ def facts(packed: Packed) -> tuple[Fit, str]:
     return packed.fit, packed.backend.name
 
 
+def class_rows(packed: Packed) -> Array:
+    return packed.classes.host_totals
+
+
 def pack_and_ask(
     recipe: Recipe, target: Target, work: Work, question: Callable[..., Any], *arguments: Any
 ) -> Any:
@@ -118,13 +124,14 @@ def against(packed: Packed, target: Codes, options: Options) -> Array:
 
 def step(
     packed: Packed, before: tuple[Running, Any], options: Options, reference: float | None,
-    closed: int | None, pick: Codes | None, *earlier: Codes,
+    closed: int | None, pick: Codes | None, weights: Array, *earlier: Codes,
 ) -> tuple[Running, Contenders | None]:  # fmt: skip
     """Scores a block against the last pick, and finds its contenders. `earlier` is for sleepers."""
-    candidates = Candidates(packed, before[0].copy(), options)
+    candidates = candidates_for(packed, before[0].copy(), options)
     if closed is not None:
         candidates.close(closed)
     if pick is not None:
+        candidates.reweigh(weights)
         candidates.add_pick(_here(packed, pick))
     found = (
         None
@@ -139,4 +146,11 @@ def contenders(state: tuple[Running, Contenders]) -> Contenders:
 
 
 def describe(packed: Packed, state: tuple[Running, Any], options: Options, feature: int) -> Contenders:
-    return Candidates(packed, state[0].copy(), options).describe(np.array([feature]))
+    return candidates_for(packed, state[0].copy(), options).describe(np.array([feature]))
+
+
+def evidence(
+    packed: Packed, state: tuple[Running, Any], options: Options, feature: int, *earlier: Codes
+) -> Evidence:
+    candidates = candidates_for(packed, state[0].copy(), options)
+    return candidates.evidence(feature, packed.codes(feature), lambda number: _here(packed, earlier[number]))

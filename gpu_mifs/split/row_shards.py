@@ -79,6 +79,14 @@ class ShardedBlock(Block):
         values = np.concatenate([part.values for part in parts])
         return Codes(self.backend.upload(values), int(self.levels[place]), self.backend.upload(held))
 
+    def by_presence(self) -> Block | None:
+        layout = self.layout
+        if layout.presence is None:
+            return None
+        pieces = [layout.runner.hold(tasks.by_presence, piece) for piece in layout.pieces]
+        none = np.zeros_like(self.levels)
+        return replace(self, layout=replace(layout, pieces=pieces), levels=none + 2, hidden_rows=none)
+
     def stored_codes(self) -> Array:
         return self.layout.holders[self.columns]
 
@@ -121,7 +129,8 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     holders = added_up([summary.holders for summary in summaries], columns, features)
     holders = holders if target.kept is None else runner.sum(tasks.holders, pieces)
 
-    specs, everything = Specs.resolve(source, options), np.arange(features)
+    classes = classes_of(backend, target)
+    specs, everything = Specs.resolve(source, options, classes.host_totals), np.arange(features)
     fits = (
         None
         if specs.common == PRESENCE and not lacking.any()
@@ -132,12 +141,12 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     del shards, shard  # so that each is dropped once its last piece is packed
     packed = [runner.hold(tasks.pack, *pieces.pop(0), levels, sent_fits) for _ in rows]
     layout = ShardedCodes(None, None, sum(rows), features, runner, packed, offsets_of(rows), holders)
+    if fits is not None and any(summary.is_sparse for summary in summaries):
+        layout.presence = replace(layout, pieces=[])  # each piece has its own
     hidden = bins.gather("missing") * (options.missing == "pairwise")
     block = ShardedBlock(backend, layout, everything, everything, levels, hidden)
     counted_on = "+".join(sorted(set(runner.map(tasks.backend_name, [(own,) for own in packed]))))
-    return Packed(
-        backend, [block], classes_of(backend, target), fit_of(source, bins, target, options), counted_on
-    )
+    return Packed(backend, [block], classes, fit_of(source, bins, target, options), counted_on)
 
 
 def _fit(

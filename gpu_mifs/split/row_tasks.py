@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import Array, batches_within, on_device, to_host, value_dtype
+from gpu_mifs.arrays import Array, batches_within, is_sparse, on_device, to_host, value_dtype
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
@@ -31,6 +31,7 @@ class Summary(NamedTuple):
     incomplete: Array
     lacking: Array
     pieces: list[slice]  # of its rows, each small enough for the back end
+    is_sparse: bool
 
 
 class Shard(NamedTuple):
@@ -63,7 +64,19 @@ def read(recipe: Recipe, work: Work) -> Shard | None:
     np.add.at(holders, matrix.indices[: matrix.nnz], 1)
     pieces = batches_within(np.diff(matrix.indptr), work.budget // BYTES_PER_ENTRY)
     target = to_host(source.target) if on_device(source.target) else source.target
-    return Shard(matrix, Summary(source.schema, target, matrix.dtype, holders, incomplete, lacking, pieces))
+    return Shard(
+        matrix,
+        Summary(
+            source.schema,
+            target,
+            matrix.dtype,
+            holders,
+            incomplete,
+            lacking,
+            pieces,
+            is_sparse(source.features),
+        ),
+    )
 
 
 def summary(shard: Shard | None) -> Summary | None:
@@ -127,6 +140,10 @@ def pack(shard: Shard, cut: Cut, work: Work, levels: Array, fits: list[tuple[Arr
             backend, backend.transpose(piece.arrays, cut.features), piece.container.shape[0], fits
         )
     return Block(backend, layout, everything, everything, levels, np.zeros_like(levels))
+
+
+def by_presence(block: Block) -> Block | None:
+    return block.by_presence()
 
 
 def backend_name(block: Block) -> str:

@@ -9,13 +9,15 @@ import numpy as np
 
 from gpu_mifs.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
-from gpu_mifs.backends.cpu import dense, encoding, order, reducing, sparse
+from gpu_mifs.backends.cpu import chance, dense, encoding, order, reducing, sparse
 from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.expectation import SERIES_TERMS
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
@@ -27,6 +29,8 @@ MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer row
 CODES_PER_STEP = 4  # bytes counted in one of those steps
 VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
 NO_ORDER = np.empty(0, np.uint32)
+TERMS = np.arange(chance.LISTED_TERMS) * np.log2(np.arange(chance.LISTED_TERMS).clip(1))
+BINOMIALS = np.array([[math.comb(k, j) for j in range(SERIES_TERMS)] for k in range(SERIES_TERMS)], float)
 
 
 class NumbaBackend(Backend):
@@ -232,7 +236,15 @@ class NumbaBackend(Backend):
             return
         shares = self._shares(len(rows), before[-1], before)
         arguments = rows, pointers, indices, _read_only(matrix.data), block.first_slots, cells, counts
-        for (first, _), own in zip(shares, self._run(sparse.count_rows, shares, *arguments), strict=True):
+        kernel = sparse.count_rows
+        # Word counts are mostly 1. That repays counting by column first, where entries outnumber counters.
+        is_whole = block.first_slots is None or len(block) == len(block.first_slots)
+        if matrix.data is not None and before[-1] > 4 * counts.size and is_whole:
+            sample = matrix.data[:: max(1, len(matrix.data) // 1000)]
+            kernel = (
+                sparse.count_mostly_ones if block.levels.min() > 1 and np.mean(sample == 1) > 0.7 else kernel
+            )
+        for (first, _), own in zip(shares, self._run(kernel, shares, *arguments), strict=True):
             counts[cells[first], : len(own)] += own
 
     def _count_columns(self, block: Block, layout: SparseCodes, contexts: Contexts, counts: Array) -> None:
@@ -273,10 +285,31 @@ class NumbaBackend(Backend):
         )  # fmt: skip
         return norms
 
-    def top_classes(self, counts: Array, totals: Array) -> Array:
-        top = np.zeros(counts.shape[1], np.int32)
-        self._run(reducing.top_classes, self._shares(len(top), counts.size / 2), counts, totals, top)
+    def merged_slots(self, counts: Array, target: Array, slots: int) -> Array:
+        merged, shares = np.zeros((len(counts), slots), np.int32), self._shares(len(counts), counts.size)
+        self._run(reducing.merge_slots, shares, counts, target.astype(np.int32, copy=False), merged)
+        return merged
+
+    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
+        top, shares = np.zeros(counts.shape[1], np.int32), self._shares(counts.shape[1], counts.size)
+        self._run(reducing.top_classes, shares, counts, terms.table, terms.scale, word_logs, class_logs, top)
         return top
+
+    def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
+        terms, threads = np.empty(len(a)), len(self._shares(len(a), 100 * len(a)))
+        turns = [(first, threads) for first in range(threads)]
+        self._run(chance.expected_terms, turns, a, b, n, TERMS, BINOMIALS, terms)
+        return terms
+
+    def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        offsets, merged, sums = tables.slots.offsets, tables.without_classes(), np.empty(len(gains.starts))
+        self._run(
+            chance.lower_gains, self._shares(len(sums), 8 * tables.counts.size, offsets),
+            tables.counts[0], tables.totals[0], merged.counts[0, :, 0], merged.totals[0, :, 0], offsets,
+            terms.table, terms.scale, gains.starts, gains.stops, gains.classes, gains.gains, gains.rivals,
+            gains.weights, pick, sums,
+        )  # fmt: skip
+        return sums
 
 
 def _read_only(array: Array | None) -> Array:

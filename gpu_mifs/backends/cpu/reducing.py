@@ -15,7 +15,7 @@ MEMO_BITS = 12  # words give the same few tables again and again, so powers are 
 
 
 @helper
-def _term(count: int, table: Array, scale: float) -> Scalar:
+def term(count: int, table: Array, scale: float) -> Scalar:
     if count < len(table):
         return table[index(count)]
     return np.int64(np.rint(count * math.log2(count) * scale))
@@ -31,10 +31,10 @@ def _add_terms(
         rest, terms = total, 0
         for slot in range(index(offsets[feature] - base), index(ends[feature] - base)):
             rest -= counts[slot]
-            terms += _term(counts[slot], table, scale)
+            terms += term(counts[slot], table, scale)
         if ends[feature] < offsets[feature + 1]:
             rest -= counts[index(ends[feature] - base)]
-        sums[feature] += terms + _term(rest, table, scale)
+        sums[feature] += terms + term(rest, table, scale)
 
 
 @helper
@@ -181,16 +181,30 @@ def norms(
 
 
 @kernel
-def top_classes(first: int, last: int, counts: Array, totals: Array, top: Array) -> None:
+def merge_slots(first: int, last: int, counts: Array, target: Array, merged: Array) -> None:
+    """Here `counts` is cells by slots, of which these are some cells. `merged` comes zeroed."""
+    for cell in range(first, last):
+        own, out = counts[cell], merged[cell]
+        for slot in range(len(target)):
+            if target[slot] >= 0:
+                out[index(target[slot])] += own[slot]
+
+
+@kernel
+def top_classes(
+    first: int, last: int, counts: Array, table: Array, scale: float, word_logs: Array, class_logs: Array,
+    top: Array,
+) -> None:  # fmt: skip
     """Here `counts` is classes by slots, and `top` comes zeroed."""
-    highest = np.empty(TILE)
+    highest = np.empty(TILE, np.int64)
     for start in range(first, last, TILE):
-        best = top[start : min(start + TILE, last)]
+        best, logs = top[start : min(start + TILE, last)], word_logs[start:]
         for slot in range(len(best)):
             highest[slot] = 0
-        for class_ in range(len(totals)):
-            cell, total = counts[class_, start:], max(totals[class_], 1)
+        for class_ in range(len(class_logs)):
+            cell, class_log = counts[class_, start:], class_logs[class_]
             for slot in range(len(best)):
-                share, current, so_far = cell[slot] / total, best[slot], highest[slot]
-                best[slot] = class_ if share > so_far else current
-                highest[slot] = share if share > so_far else so_far
+                evidence = term(cell[slot], table, scale) - cell[slot] * (logs[slot] + class_log)
+                current, so_far = best[slot], highest[slot]
+                best[slot] = current + (class_ - current) * (evidence > so_far)
+                highest[slot] = max(evidence, so_far)

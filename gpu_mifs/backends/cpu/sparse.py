@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.backends.cpu.jit import Scalar, index, kernel
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, prefetch
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
@@ -42,6 +42,18 @@ def has_repeats(first: int, last: int, pointers: Array, indices: Array, size: in
     return repeats
 
 
+@helper
+def _others_than_one(codes: Array, start: int, stop: int) -> Scalar:
+    """A bit for each of the next codes before `stop` that is not 1."""
+    wanted = ~np.uint64(0) >> np.uint64(max(start + MASK_BITS - stop, 0))
+    if start + MASK_BITS <= len(codes):
+        return wanted & ~equal_mask(codes, start, 1)
+    others = np.uint64(0)
+    for entry in range(start, stop):
+        others |= np.uint64(codes[entry] != 1) << np.uint64(entry - start)
+    return others
+
+
 @kernel
 def whole_codes(first: int, last: int, indices: Array, values: Array, codes: Array, columns: int) -> Array:
     """Writes these entries as codes. Returns each column's largest (1 at least), or none on a misfit."""
@@ -57,12 +69,7 @@ def whole_codes(first: int, last: int, indices: Array, values: Array, codes: Arr
             return largest[:0]
         for word in range(0, len(part), MASK_BITS):
             # Most counts are 1, and need no visit.
-            whole = word + MASK_BITS <= len(part)
-            others = (
-                ~equal_mask(out, word, 1)
-                if whole
-                else (np.uint64(1) << np.uint64(len(part) - word)) - np.uint64(1)
-            )
+            others = _others_than_one(out, word, len(part))
             while others:
                 entry = index(word + lowest_bit(others))
                 others &= others - np.uint64(1)
@@ -139,6 +146,21 @@ def group_rows(cells: Array, held: Array, size: int, pointers: Array) -> tuple[A
     return rows, ordered, before
 
 
+@helper
+def _prefetch_row(
+    place: int, last: int, rows: Array, pointers: Array, indices: Array, data: Array | None
+) -> None:
+    if place + 2 * ROWS_AHEAD < last and rows[place + ROWS_AHEAD] != rows[place] + ROWS_AHEAD:
+        prefetch(pointers, rows[place + 2 * ROWS_AHEAD])
+        start, stop = pointers[rows[place + ROWS_AHEAD]], pointers[rows[place + ROWS_AHEAD] + 1]
+        for entry in range(start, min(stop, start + PREFETCHED_ENTRIES) + ENTRIES_PER_LINE, ENTRIES_PER_LINE):
+            prefetch(indices, entry)
+        if data is not None:
+            prefetch(data, start)
+            prefetch(data, (start + stop) // 2)
+            prefetch(data, stop)
+
+
 @kernel
 def count_rows(
     first: int, last: int, rows: Array, pointers: Array, indices: Array, data: Array | None,
@@ -151,17 +173,7 @@ def count_rows(
     shared = cells[first] if first and cells[first - 1] == cells[first] else -1
     own = np.zeros(counts.shape[1] if shared >= 0 else 0, np.int32)
     for place in range(first, last):
-        if place + 2 * ROWS_AHEAD < last and rows[place + ROWS_AHEAD] != rows[place] + ROWS_AHEAD:
-            prefetch(pointers, rows[place + 2 * ROWS_AHEAD])
-            start, stop = pointers[rows[place + ROWS_AHEAD]], pointers[rows[place + ROWS_AHEAD] + 1]
-            for entry in range(
-                start, min(stop, start + PREFETCHED_ENTRIES) + ENTRIES_PER_LINE, ENTRIES_PER_LINE
-            ):
-                prefetch(indices, entry)
-            if data is not None:
-                prefetch(data, start)
-                prefetch(data, (start + stop) // 2)
-                prefetch(data, stop)
+        _prefetch_row(place, last, rows, pointers, indices, data)
         row = rows[place]
         table = own if cells[place] == shared else counts[cells[place]]
         for entry in range(index(pointers[row]), index(pointers[row + 1])):
@@ -172,6 +184,40 @@ def count_rows(
                 slot = slot + data[entry] - 1 if data[entry] else -1
             if (first_slots is None and data is None) or slot >= 0:
                 table[index(slot)] += 1
+    return own
+
+
+@kernel
+def count_mostly_ones(
+    first: int, last: int, rows: Array, pointers: Array, indices: Array, data: Array,
+    first_slots: Array | None, cells: Array, counts: Array,
+) -> Array:  # fmt: skip
+    """As `count_rows`, for all columns. Every entry is counted as a 1, and the others are then moved.
+
+    That looks no slot up for most entries, which would crowd the counters out of the cache.
+    """
+    shared = cells[first] if first and cells[first - 1] == cells[first] else -1
+    own = np.zeros(counts.shape[1] if shared >= 0 else 0, np.int32)
+    ones = np.zeros(counts.shape[1] if first_slots is None else len(first_slots), np.int32)
+    for place in range(first, last):
+        _prefetch_row(place, last, rows, pointers, indices, data)
+        start, stop = pointers[rows[place]], pointers[rows[place] + 1]
+        table = own if cells[place] == shared else counts[cells[place]]
+        for entry in range(index(start), index(stop)):
+            ones[index(indices[entry])] += 1
+        for word in range(start, stop, MASK_BITS):
+            others = _others_than_one(data, word, stop)
+            while others:
+                entry = index(word + lowest_bit(others))
+                others &= others - np.uint64(1)
+                column = index(indices[entry])
+                ones[column] -= 1
+                if first_slots is not None and data[entry]:
+                    table[index(first_slots[column] + data[entry] - 1)] += 1
+        if place + 1 == last or cells[place + 1] != cells[place]:
+            for column in range(index(len(ones))):
+                table[column if first_slots is None else index(first_slots[column])] += ones[column]
+                ones[column] = 0
     return own
 
 

@@ -15,7 +15,9 @@ from gpu_mifs.backends.cuda.streams import Streams
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.class_gains import CHANCE_NOISE, ClassGains
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes
 from gpu_mifs.counting.norms import MAX_GROWTH, Norms
 from gpu_mifs.counting.tables import Tables
@@ -27,6 +29,7 @@ class CudaBackend(Backend):
     table_bytes = 2**28
     batch_bytes = 2**30
     batch_codes = 2**38
+    codes_per_call = 2**28
     transposing_bytes = 40  # it sorts, and the sort needs a second copy of its keys and their order
     row_alignment = plans.DENSE_ROWS
     most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
@@ -311,3 +314,20 @@ class CudaBackend(Backend):
             order, order == math.inf, side == "class", MAX_GROWTH, *norms,
         )  # fmt: skip
         return norms
+
+    def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
+        terms, limits = self.xp.empty(len(a)), (SERIES_FROM_MEAN, DEVIATIONS, MARGIN)
+        margins = self.xp.asarray(np.stack([a, b, n]))
+        self.launch("expected_terms", (blocks_for(len(a)),), THREADS, margins, len(a), *limits, terms)
+        return terms.get()
+
+    def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
+        merged, sums = tables.without_classes(), self.xp.empty(len(gains.starts))
+        self.launch(
+            "lower_gains", (blocks_for(len(sums) * WARP),), THREADS,
+            tables.counts, tables.totals, merged.counts, merged.totals, *tables.totals.shape[1:],
+            tables.slots.offsets, len(sums), terms.table, len(terms.table), terms.scale,
+            gains.starts, gains.stops, gains.classes, gains.gains, gains.rivals, gains.weights,
+            pick, CHANCE_NOISE, sums,
+        )  # fmt: skip
+        return sums

@@ -1,0 +1,186 @@
+"""Kernels that allow for chance. counting/expectation.py explains their formulas."""
+
+import math
+
+import numpy as np
+
+from gpu_mifs.arrays import Array
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
+from gpu_mifs.backends.cpu.reducing import term
+from gpu_mifs.counting.class_gains import CHANCE_NOISE
+from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN, SERIES_TERMS
+
+LISTED_TERMS = 2 * (SERIES_FROM_MEAN + MARGIN)  # summing never meets a larger count
+STRETCH = 256
+BITS_IN_NAT = 1 / math.log(2)
+NEGLIGIBLE = (
+    1e-15  # for each row: a series ends after two terms that are this small, and the next is far less
+)
+# A table of two classes has at most this many bits by chance for each free level, times n / (n - 1).
+MOST_BY_CHANCE = 1.02
+
+# The counts as conditions by classes by slots, and summed over the slots, the classes, and both.
+Tables = tuple[Array, Array, Array, Array]
+
+
+@helper
+def _by_moments(a: float, b: float, n: float, mean: float, binomials: Array, products: Array) -> float:
+    constant, slope = (a - mean) * (b - mean), a + b - 2 * mean
+    before, moment, total, power = 1.0, 0.0, 0.0, 1.0
+    for k in range(1, SERIES_TERMS):
+        products[k - 1] = constant * before - slope * moment
+        following = 0.0
+        for j in range(k):
+            following += binomials[k, j] * products[j]
+        before, moment = moment, following / (n - k)
+        products[k - 1] += moment
+        power *= -mean
+        total -= moment / (power * (k * (k + 1)))
+        if k > 2 and abs(before * mean) + abs(moment) < NEGLIGIBLE * n * abs(power):
+            break
+    return total * BITS_IN_NAT
+
+
+@helper
+def _by_summing(a: float, b: float, n: float, mean: float, terms: Array) -> float:
+    """Each probability is the one before times a ratio. The sums are multiplied up in place of dividing."""
+    reach = DEVIATIONS * math.sqrt(mean * (1 - a / n) * (1 - b / n)) + MARGIN
+    count, last = max(a + b - n, 0.0, np.floor(mean - reach)), min(a, b, np.ceil(mean + reach))
+    scale = 1 / ((mean + 1) * (mean + 1 + (n - a - b)))  # keeps the products within range
+    weight, weights, total = 1.0, 1.0, terms[index(count)]
+    for place in range(index(count + 1), index(last + 1)):
+        weight *= (a - count) * (b - count) * scale
+        count += 1
+        divisor = count * (count + (n - a - b)) * scale
+        weights, total = weights * divisor + weight, total * divisor + weight * terms[place]
+    return total / weights - mean * math.log2(mean)
+
+
+@kernel
+def expected_terms(
+    first: int, step: int, a: Array, b: Array, n: Array, terms: Array, binomials: Array, out: Array
+) -> None:
+    """Threads take every `step`-th stretch, since the items come in order of their cost."""
+    products = np.empty(SERIES_TERMS)
+    for start in range(first * STRETCH, len(out), step * STRETCH):
+        for item in range(start, min(start + STRETCH, len(out))):
+            mean = min(a[item], b[item]) * (max(a[item], b[item]) / n[item])
+            if mean >= SERIES_FROM_MEAN:
+                out[item] = _by_moments(a[item], b[item], n[item], mean, binomials, products)
+            else:
+                out[item] = _by_summing(a[item], b[item], n[item], mean, terms)
+
+
+@helper
+def _approximate_term(a: float, b: float, n: float) -> float:
+    others = (a - 1) * (b - 1) / (n - 1)
+    t = 1 / (1 + others)
+    variance = others * (n - a) * (n - b) / ((n - 1) * max(n - 2, 1))
+    return a * b / n * (math.log(1 + others) - variance * t * t * (0.5 + t * (1 / 3 - t / 2))) * BITS_IN_NAT
+
+
+@helper
+def _split(part: int, whole: int, table: Array, scale: float) -> Scalar:
+    return term(part, table, scale) + term(whole - part, table, scale)
+
+
+@helper
+def _levels_and_chance(
+    slot_rows: Array, condition_rows: Array, first: int, last: int, table: Array, scale: float
+) -> tuple[int, float]:
+    """The terms of a feature's levels, and the most that chance can give it, both times all rows."""
+    margin, most_chance = 0, 0.0
+    for condition in range(len(condition_rows)):
+        rows = rest = condition_rows[condition]
+        free = -1
+        for slot in range(index(first), index(last)):
+            level = slot_rows[condition, slot]
+            rest, margin, free = rest - level, margin + term(level, table, scale), free + (level > 0)
+        margin += term(rest, table, scale)
+        most_chance += MOST_BY_CHANCE * max(free + (rest > 0), 0) * rows / max(rows - 1, 1)
+    return margin, most_chance
+
+
+@helper
+def _cells(tables: Tables, class_: int, first: int, last: int, table: Array, scale: float) -> Scalar:
+    """The terms of a feature's table against one class."""
+    counts, totals, slot_rows, condition_rows = tables
+    cells = 0
+    for condition in range(len(totals)):
+        left, rest = totals[condition, class_], condition_rows[condition]
+        for slot in range(index(first), index(last)):
+            both, level = counts[condition, class_, slot], slot_rows[condition, slot]
+            left, rest, cells = left - both, rest - level, cells + _split(both, level, table, scale)
+        cells += _split(left, rest, table, scale)
+    return cells
+
+
+@helper
+def _word_cells(both: int, level: int, class_rows: int, rows: int, table: Array) -> Scalar:
+    """`_cells` under one condition, for a feature with two levels and counts that are all listed."""
+    return (
+        table[np.uint32(both)] + table[np.uint32(level - both)]
+        + table[np.uint32(class_rows - both)] + table[np.uint32(rows - level - class_rows + both)]
+    )  # fmt: skip
+
+
+@helper
+def _gain(tables: Tables, class_: int, first: int, last: int, table: Array, scale: float) -> float:
+    """Times all rows."""
+    counts, totals, slot_rows, condition_rows = tables
+    gain = 0.0
+    for condition in range(len(totals)):
+        left, rest = totals[condition, class_], condition_rows[condition]
+        b, n = float(left), float(rest)
+        for slot in range(first, last + 1 if 0 < b < n else 0):  # the last round is for level 0
+            level = slot_rows[condition, index(slot)] if slot < last else rest
+            both = counts[condition, class_, index(slot)] if slot < last else left
+            left, rest, a = left - both, rest - level, float(level)
+            if 0 < a < n:
+                expected = _approximate_term(a, b, n) + _approximate_term(a, n - b, n)
+                gain += _split(both, level, table, scale) / scale - expected
+    return gain
+
+
+@kernel
+def lower_gains(
+    first: int, last: int, counts: Array, totals: Array, slot_rows: Array, condition_rows: Array,
+    offsets: Array, table: Array, scale: float, starts: Array, stops: Array, classes: Array, gains: Array,
+    rivals: Array, weights: Array, pick: int, sums: Array,
+) -> None:  # fmt: skip
+    """Few gains fall at any one pick, so each is first bounded from below, which takes no logarithm."""
+    tables, all_rows, unit = (counts, totals, slot_rows, condition_rows), 0, 1 / scale
+    entropies = np.zeros(totals.shape[1], np.int64)
+    for condition, rows in enumerate(condition_rows):
+        all_rows += rows
+        for class_ in range(len(entropies)):
+            entropies[class_] += term(rows, table, scale) - _split(
+                totals[condition, class_], rows, table, scale
+            )
+    given_a_word = len(totals) == 2 and all_rows < len(table)
+    for feature in range(first, last):
+        start, stop, weighted = offsets[feature], offsets[feature + 1], 0.0
+        if starts[feature] == stops[feature]:
+            sums[feature] = 0
+            continue
+        margin, most_chance = _levels_and_chance(slot_rows, condition_rows, start, stop, table, scale)
+        slot, are_words = index(start), given_a_word and stop == start + 1
+        for pair in range(index(starts[feature]), index(stops[feature])):
+            own = index(classes[pair])
+            if are_words:
+                cells = _word_cells(
+                    counts[0, own, slot], slot_rows[0, slot], totals[0, own], condition_rows[0], table
+                )
+                cells += _word_cells(
+                    counts[1, own, slot], slot_rows[1, slot], totals[1, own], condition_rows[1], table
+                )
+            else:
+                cells = _cells(tables, own, start, stop, table, scale) if gains[pair] else 0
+            least = max((cells - margin + entropies[own]) * unit - most_chance, 0.0)
+            if least < gains[pair] * all_rows:
+                gain = _gain(tables, own, start, stop, table, scale) / all_rows
+                if gain < gains[pair]:
+                    gains[pair] = gain if gain > CHANCE_NOISE else 0.0
+                    rivals[pair] = pick
+            weighted += weights[own] * gains[pair]
+        sums[feature] = weighted

@@ -1,0 +1,22 @@
+"""The class that a word speaks for: the one with the largest x log(x / expected x), where x is its rows."""
+
+import numpy as np
+
+from gpu_mifs.arrays import Array, to_host
+from gpu_mifs.counting.terms import Terms
+
+
+def class_logs(terms: Terms, totals: Array) -> Array:
+    """log2 of each class's share of the rows, in fixed point, so that all back ends break ties alike."""
+    totals = np.maximum(to_host(totals), 1)
+    return terms.xp.asarray(np.rint(np.log2(totals / totals.sum()) * terms.scale).astype(np.int64))
+
+
+def word_logs(terms: Terms, word_rows: Array) -> Array:
+    """log2 of each word's rows, as `class_logs`."""
+    return terms(word_rows) // terms.xp.maximum(word_rows, 1)
+
+
+def evidence(terms: Terms, counts: Array, word_log: Array, class_log: Array) -> Array:
+    """x log2(x / expected x) for counts x, in fixed point."""
+    return terms(counts) - counts * (word_log + class_log)
