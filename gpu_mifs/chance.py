@@ -69,7 +69,7 @@ def expected_information(block: Block, counts: Counts, rows: int, jointly: bool 
         stratum = np.concatenate([slot_condition, np.tile(np.arange(conditions), features)])
         classes = Margin(condition, cell_rows)
     by_level = expected_by_level(block.backend, Margin(stratum, level_rows), classes)
-    expected = np.zeros(features)
+    expected: Array = np.zeros(features)
     if block.most_levels * conditions > MOST_PLAINLY_ADDED:
         leading = by_level.astype(np.float32)  # such short numbers add up without rounding
         expected, by_level = np.bincount(owners, leading), by_level - leading

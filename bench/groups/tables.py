@@ -14,8 +14,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from bench import agreement, generators, ours, processes
 from bench.harness import AtMost, Faster, Rival, Row, Scale, Work, best_times, limit, race
-from bench.rivals import pandas_frame, scikit
 from bench.ours import DECILES
+from bench.rivals import pandas_frame, scikit
 from bench.rivals.praznik import Praznik
 
 FORMATS = {
