@@ -71,6 +71,7 @@ class _Module:
             self.shared_bytes += -(-int(length or 1) * width(kind) // 128) * 16
             return ""
         self.addresses[name] = f"u64({identifier(name)})"
+        values = re.sub(r"\b0[df]", "0x", values or "")  # floats are written as their bits
         storage, initializer = "" if self.depth else "static", f" = {{{values}}}" if values else ""
         return f"alignas(16) {storage} u{width(kind)} {identifier(name)}[{length or 1}]{initializer};"
 
