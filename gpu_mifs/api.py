@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_mifs.arrays import Array
 from gpu_mifs.engine import Engine, Job, Whole
-from gpu_mifs.errors import InputError, MifsError, OptionError, warn
+from gpu_mifs.errors import InputError, MifsError, OptionError, counted, warn
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import is_path, load_source
 from gpu_mifs.options import (
@@ -90,6 +90,11 @@ def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
 
     def question(data: Engine) -> dict[Any, Scores]:
         by_class, fit = data.score_each_class(parsed), data.fit
+        if options.get("direction") in ("for", "against") and "rate" not in next(iter(by_class.values())):
+            raise OptionError(
+                "direction ranks words, and dense features are words only under bins='presence'; "
+                "add that, or leave direction out"
+            )
         effective = parsed.effective((*SCORING, CLASSES)) | fit.options
         return {
             fit.labels[code]: Scores(fit, found, effective, data.backend_name)
@@ -148,7 +153,7 @@ def select(X: Any, y: Any = None, *, k: int | str = 10, **options: Any) -> Selec
 
     Args:
         X, y: as for `score`.
-        k: how many to pick; "auto" for as many as are beyond chance, which may be none; or "all". There are
+        k: how many to pick; "auto" to stop at the first that is within chance; or "all". There are
             fewer if the candidates run out, and a constant feature is never one.
         **options: `method`, `fdr`, `alpha`, `side`, `include`, `exclude`, and those that read and bin.
     """
@@ -172,8 +177,8 @@ def _selection(data: Engine, k: int | str, likely: int, options: Options) -> tup
     eligible = eligible_features(found, include, exclude, names)
     pool, candidates = data.pool(found, eligible, likely, options), int(np.count_nonzero(eligible))
     steps, gained = pick_greedily(pool, found, include, candidates, None if k == "auto" else most, options)
-    if most and not steps:
-        warn(_why_nothing_was_picked(found, candidates, len(data.fit.labels), options))
+    if most and (doubt := _doubt(len(steps), candidates, found, pool.class_rows, options)):
+        warn(doubt)
 
     indices = np.array([step.feature for step in steps], np.int64)
     columns = {"score": np.array([step.criterion for step in steps]), "relevance": found["score"][indices]}
@@ -193,14 +198,20 @@ def _selection(data: Engine, k: int | str, likely: int, options: Options) -> tup
     return selection, Scores(data.fit, found, effective, data.backend_name)
 
 
-def _why_nothing_was_picked(found: Findings, candidates: int, classes: int, options: Options) -> str:
+def _doubt(picks: int, candidates: int, found: Findings, class_rows: Array, options: Options) -> str | None:
+    """Why a selection is empty or means nothing, if it is so."""
+    outcome = "the picks are arbitrary" if picks else "nothing was picked"
     if not candidates:
         cause = "excluded or constant" if (found["levels"] > 1).any() else "constant"
-        return f"nothing was picked, because every feature is {cause} once it is binned"
-    if classes == 1:
-        return "nothing was picked, because the target has just one class"
+        return f"{outcome}, because every feature is {cause} once it is binned"
+    if np.count_nonzero(class_rows) == 1:
+        return f"{outcome}, because the target has just one class"
+    if class_rows.max() == 1 and options.measure == "corrected_mi":
+        return f"{outcome}, because every row is a class of its own; name another target, or bin this one"
+    if picks:
+        return None
     return (
-        f"nothing was picked, because even the best of {candidates:,} features is not beyond chance at "
+        f"{outcome}, because even the best of {counted(candidates, 'feature')} is not beyond chance at "
         f"fdr={options.fdr:g}; raise fdr, or give k a number to take the best ones anyway"
     )
 

@@ -38,6 +38,11 @@ def warn(message: str) -> None:
     warnings.warn(message, MifsWarning, stacklevel=depth)
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 class" or "1,200 features"."""
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
 def one_line(error: BaseException) -> str:
     """Another library's message, to quote within one of ours."""
     return " ".join(str(error).split())

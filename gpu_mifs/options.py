@@ -94,7 +94,7 @@ class Options:
             if name not in known:
                 elsewhere = name in option_names(range(GREEDY + 1))
                 mend = "leave it out" if elsewhere else suggestion(name, known)
-                mend = "pass the target as y, the second argument" if name == "target" else mend
+                mend = _MENDS.get(name, mend)
                 raise OptionError(f"{call} has no option {name!r}; {mend}")
         csv = CsvOptions(**{name: value for name, value in given.items() if name in _CSV_NAMES})
         options = cls(csv=csv, **{name: value for name, value in given.items() if name not in _CSV_NAMES})
@@ -193,6 +193,11 @@ class Options:
 
 
 _FIELDS = {option.name: option for option in fields(Options) if option.metadata}
+_MENDS = {  # for what is often given as an option to a call that has none such
+    "target": "pass the target as y, the second argument",
+    "k": "call .keep(k=...) on scores, or use select",
+    "fdr": "score with permutations=200 and call .keep(fdr=...), or use select",
+}
 _CSV_NAMES = tuple(option.name for option in fields(CsvOptions))
 
 

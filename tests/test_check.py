@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import gpu_mifs as gm
@@ -50,9 +51,9 @@ def test_float32_in_one_of_our_reductions_is_caught(cuda, plant, capsys):
 
 def test_float32_in_one_of_cupys_reductions_is_caught(cuda, monkeypatch, capsys):
     def plain_maxima(xp, values, group, groups):
-        maxima = xp.zeros(groups, values.dtype)
-        xp.maximum.at(maxima, group, values)  # on CuPy this rounds
-        return maxima
+        maxima = xp.zeros(groups)
+        xp.maximum.at(maxima, group, values.astype(np.float64))  # on CuPy this rounds to float32
+        return maxima.astype(values.dtype)
 
     for module in (cell_list, norms):
         monkeypatch.setattr(module, "group_maxima", plain_maxima)

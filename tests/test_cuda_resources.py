@@ -2,13 +2,14 @@
 
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from gpu_mifs import api, backends, placement
+from gpu_mifs import api, backends, placement, threads
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.counting.layouts import Compressed
 from gpu_mifs.threads import parallel_map
@@ -114,7 +115,8 @@ def test_helper_threads_never_switch_to_another_gpu(cuda, monkeypatch):
         both_working.wait()
         return xp.zeros(1).device.id
 
-    with xp.cuda.Device(1):
+    with xp.cuda.Device(1), ThreadPoolExecutor(1) as one_helper:
+        monkeypatch.setattr(threads, "_pool", lambda: one_helper)
         assert CudaBackend(xp).map(where, range(2)) == [1, 1]
         # Had the helper gone back to device 0, it would have opened a context there.
         assert parallel_map(where, range(2), 2) == [1, 1]

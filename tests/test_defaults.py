@@ -126,7 +126,23 @@ def test_a_class_lists_its_own_words_first(backend, direction, first):
         (0.5, 0), (0, 1),
     ]  # fmt: skip
     if direction == "for":
-        assert set(ham.keep(k=4).names) == {"see", "you", "at", "lunch"}
+        assert (
+            set(ham.keep(k=4).names) == set(ham.keep(threshold=-1).names) == {"see", "you", "at", "lunch"}
+        )
+    assert ("win" in ham.keep().names) == (direction != "for")
+
+
+def test_a_direction_without_words_is_refused():
+    with pytest.raises(gm.OptionError, match="only under bins='presence'"):
+        gm.score_classes([[0], [2], [1], [0]], [0, 1, 1, 0], direction="against")
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"), [(["a"] * 6, "just one class"), (list("abcdef"), "class of its own")]
+)
+def test_picks_for_a_useless_target_are_called_arbitrary(y, cause):
+    with pytest.warns(gm.MifsWarning, match=f"the picks are arbitrary, because .*{cause}"):
+        gm.select([[0], [1]] * 3, y, k=1)
 
 
 def test_the_direction_is_a_flag_and_is_saved(tmp_path, capsys):

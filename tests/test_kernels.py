@@ -58,6 +58,7 @@ def test_cuda_runs_every_kernel_and_instance(fresh):
         for bins in ("auto", "width:300", "width:70000"):
             same_as_numpy(fresh, gm.score, numbers.astype(dtype), few, bins=bins)
     same_as_numpy(fresh, gm.select, numbers % 2, few % 2, k=2, method="jmi")
+    same_as_numpy(fresh, gm.select, numbers + few[:, None] * 99, few, k=3)
     same_as_numpy(fresh, gm.score, numbers, few, alpha=2)
 
     # The planner would sort tables this empty, so the wide codes are counted directly.
@@ -103,7 +104,8 @@ def test_cuda_row_counts_around_its_vectors_and_tiles(cuda, rows, backwards, mon
     same_as_numpy(cuda, gm.score, X, y)
     same_as_numpy(cuda, gm.score, rng.normal(size=(rows, 2)).astype(np.float32), y)
     same_as_numpy(cuda, gm.score, sparse.csc_array(X), y, permutations=2)
-    same_as_numpy(cuda, gm.select, X, y, k=3, method="jmi")
+    if rows > 1:  # or there is nothing to pick
+        same_as_numpy(cuda, gm.select, X, y, k=3, method="jmi")
 
 
 @pytest.mark.parametrize("features", [3, 700], ids=["a warp for each table", "a thread for each table"])

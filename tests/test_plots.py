@@ -1,6 +1,8 @@
 """What each picture holds. Drawing one also shows that it fits, since Matplotlib's warnings are errors."""
 
 import math
+import os
+import subprocess
 import sys
 
 import matplotlib
@@ -194,3 +196,23 @@ def test_says_how_to_install_matplotlib(arguments, tmp_path, monkeypatch, capsys
     assert main(["score", *arguments, str(tmp_path / "a.png")]) == 2
     out, err = capsys.readouterr()
     assert out == "" and "the extra plot" in err
+
+
+@pytest.mark.parametrize("flags", [[], ["--per-class"]])
+def test_a_closed_pipe_does_not_lose_the_plot(tmp_path, flags):
+    (data := tmp_path / "data.csv").write_text("x,y\n" + "1,a\n2,b\n" * 9)
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [
+        sys.executable,
+        "-u",
+        "-m",
+        "gpu_mifs",
+        "score",
+        data,
+        "--target=y",
+        f"--plot={tmp_path}/p.png",
+    ]
+    assert subprocess.run([*command, *flags], stdout=writer, check=False).returncode == 141
+    os.close(writer)
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")

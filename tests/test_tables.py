@@ -249,6 +249,6 @@ def test_options_for_csv_files_are_not_silently_ignored():
 
 def test_a_date_column_is_excluded_whole_and_may_come_back_as_text():
     frame = pd.DataFrame({"when": pd.to_datetime(["2020-01-01", "2021-02-02"]), "x": [0, 1], "y": [0, 1]})
-    assert gm.select(frame, "y", exclude="when").names == ["x"]
+    assert gm.select(pd.concat([frame, frame]), "y", exclude="when").names == ["x"]
     kept = gm.score(frame, "y", drop="x").keep(k=1)
     assert kept.transform(pd.DataFrame({"when": ["2024-05-06"]})).to_dict("list") == {"when_year": [2024]}

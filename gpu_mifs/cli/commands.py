@@ -8,6 +8,7 @@ from gpu_mifs import api
 from gpu_mifs.cli import output
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.files import shard_paths
+from gpu_mifs.results import plots
 from gpu_mifs.results.scores import Scores, keep_rule
 from gpu_mifs.results.selection import Selection
 
@@ -30,11 +31,9 @@ def score(
         by_class = api.score_classes(paths, target, **options)
         kept = {label: scores.keep(**rule) if rule else scores for label, scores in by_class.items()}
         _note_rows_left_out(next(iter(by_class.values())))
-        output.emit_classes({label: own.table for label, own in kept.items()}, outputs, every_row=bool(rule))
-        if plot is not None:
-            from gpu_mifs.results.plots import plot_classes
-
-            output.write_plot(lambda figure: plot_classes(kept, k="all" if rule else 10, figure=figure), plot)
+        tables, bars = {label: own.table for label, own in kept.items()}, "all" if rule else 10
+        with output.then_plot(lambda figure: plots.plot_classes(kept, k=bars, figure=figure), plot):
+            output.emit_classes(tables, outputs, every_row=bool(rule))
         return
     if separate:
         scores = api.score_tables(paths, target, **options)
@@ -64,10 +63,8 @@ def _checked_paths(
     labels = [Path(options["labels"])] if "labels" in options else []
     output.check_outputs(outputs, output.TABLE_SUFFIXES, paths + labels)
     if plot is not None:
-        from gpu_mifs.results.plots import require_matplotlib
-
         output.check_outputs([plot], output.PLOT_SUFFIXES, paths)
-        require_matplotlib()
+        plots.require_matplotlib()
     if "column_bins" in options:
         options["column_bins"] = dict(options["column_bins"])
     return paths
@@ -75,13 +72,12 @@ def _checked_paths(
 
 def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None) -> None:
     _note_rows_left_out(result)
-    for path in output.destinations(outputs):
-        if path is not None and output.suffix_of(path) == ".json":
-            (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
-        else:
-            output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
-    if plot is not None:
-        output.write_plot(lambda figure: result.plot(ax=figure.subplots()), plot)
+    with output.then_plot(lambda figure: result.plot(ax=figure.subplots()), plot):
+        for path in output.destinations(outputs):
+            if path is not None and output.suffix_of(path) == ".json":
+                (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
+            else:
+                output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
 
 
 def _note_rows_left_out(result: Scores | Selection) -> None:

@@ -4,7 +4,8 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -94,7 +95,21 @@ def write_matrix(matrix: Any, path: str) -> None:
         sparse.save_npz(file, matrix) if is_sparse(matrix) else np.savez(file, X=matrix)
 
 
-def write_plot(draw: Callable[[Any], Any], path: str) -> None:
+@contextmanager
+def then_plot(draw: Callable[[Any], Any], path: str | None) -> Iterator[None]:
+    """Writes any plot after the block, even if a reader such as `head` has closed the pipe."""
+    closed = None
+    try:
+        yield
+    except BrokenPipeError as error:
+        closed = error
+    if path is not None:
+        _write_plot(draw, path)
+    if closed:
+        raise closed
+
+
+def _write_plot(draw: Callable[[Any], Any], path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 6), layout="constrained")  # not pyplot, which would look for a screen

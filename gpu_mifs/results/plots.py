@@ -58,6 +58,8 @@ def plot_classes(
         ax.set_xlabel("")
         ax.locator_params(axis="x", nbins=3)
     figure.supxlabel(measure_name(kept[0].options) + ", against the other classes", fontsize="medium")
+    if kept[0].options.get("direction") == "against":
+        figure.suptitle("Words that each class avoids")
     if keys:
         figure.legend(keys.values(), keys, loc="outside upper right", fontsize="small")
     return figure
@@ -74,7 +76,9 @@ def plot_selection(selection: "Selection", ax: Any) -> Any:
     if method in SUMMED_METHODS:  # the sum grows with every pick, and would flatten the relevance
         curves["criterion per earlier pick"] = table["score"].to_numpy() / np.maximum(steps - 1, 1)
     elif method != "mim":
-        curves["criterion"] = table["score"].to_numpy()
+        curves["criterion, added over the classes" if method == "classwise" else "criterion"] = table[
+            "score"
+        ].to_numpy()
     (colours, classes), keys = _class_colours(selection), {}
     for number, (label, values) in enumerate(curves.items()):
         # Where words have the colours of their classes, the curves are told apart by their dashes.
@@ -122,7 +126,7 @@ def _class_colours(selection: "Selection") -> tuple[list[Any], dict[str, Any]]:
     if "top_class" not in table.column_names or "direction" in selection.options or len(table) > MOST_NAMED:
         return [_colour(0)] * len(table), {}
     labels = table["top_class"].to_pylist()
-    classes = [label for label in dict.fromkeys(labels) if label is not None][:MOST_COLOURS]
+    classes = sorted([label for label in dict.fromkeys(labels) if label is not None][:MOST_COLOURS])
     colour_of = {label: _colour(number) for number, label in enumerate(classes)}
     keys = {str(label): Patch(color=colour) for label, colour in colour_of.items()}
     return [colour_of.get(label, "0.3") for label in labels], keys
@@ -143,7 +147,7 @@ def _bars(selection: "Selection", ax: Any) -> Any:
     keys |= _draw_bars(ax, selection, colours)
     if selection.family_threshold is not None:
         line = ax.axvline(selection.family_threshold, color="black", linestyle="--", linewidth=1)
-        keys["the best of 5% of shuffles"] = line
+        keys["p_family = 0.05"] = line
     _legend(ax, keys)
     _label_rows(ax, selection, "rank")
     return ax

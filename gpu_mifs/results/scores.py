@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_mifs.arrays import Array
-from gpu_mifs.errors import OptionError, warn
+from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import discovery_rate, feature_count, real_number
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.ranking import lowest_tie, rank, tie_priority
@@ -48,15 +48,19 @@ class Scores:
     def ranking(self) -> Array:
         """The features' indices, best first."""
         priority = tie_priority(self._found["mi"], self.options["ties"])
-        ranking, direction = (
-            rank(self.values, self.options["alpha"] == 1, priority),
-            self.options.get("direction"),
-        )
-        if direction in (None, "both") or "rate" not in self._found:
+        ranking = rank(self.values, self.options["alpha"] == 1, priority)
+        if not self._opposed.any():
             return ranking
+        return ranking[np.argsort((self._opposed + 2 * np.isnan(self.values))[ranking], kind="stable")]
+
+    @cached_property
+    def _opposed(self) -> Array:
+        """Which features are words that do not point in the `direction` of `score_classes`."""
+        direction = self.options.get("direction")
+        if direction in (None, "both") or "rate" not in self._found:
+            return np.zeros(len(self), bool)
         lead = (self._found["rate"] - self._found["rate_elsewhere"]) * (1 if direction == "for" else -1)
-        is_last = (self._found["present"] >= 0) & (lead <= 0)
-        return ranking[np.argsort((is_last + 2 * np.isnan(self.values))[ranking], kind="stable")]
+        return (self._found["present"] >= 0) & (lead <= 0)
 
     @cached_property
     def table(self) -> "pa.Table":
@@ -83,10 +87,13 @@ class Scores:
             threshold: keep scores of at least this.
             fdr: keep those whose q-value is at most this; the scores must come from a permutation test.
 
-        Several arguments keep what passes all of them.
+        Several arguments keep what passes all of them. From `score_classes`, only `k` by itself reaches
+        the words of the other direction.
         """
         rule = keep_rule(k, threshold, fdr)
         passes = ~np.isnan(self.values) if rule else self.values > 0
+        if rule.keys() != {"k"}:
+            passes &= ~self._opposed
         if threshold is not None:
             lowest = rule["threshold"]
             # A score that equals the threshold but for rounding passes; 0 never passes a positive one.
@@ -122,9 +129,9 @@ class Scores:
         """One line that says what was scored."""
         from gpu_mifs.results.display import measure_name
 
-        classes = f"{len(self._fit.labels):,} classes"
+        features, classes = counted(len(self), "feature"), counted(len(self._fit.labels), "class")
         left_out = f", {self.rows_left_out:,} rows left out" if self.rows_left_out else ""
-        return f"{len(self):,} features by {measure_name(self.options)} ({classes}, {self.backend}{left_out})"
+        return f"{features} by {measure_name(self.options)} ({classes}, {self.backend}{left_out})"
 
     def __repr__(self) -> str:
         from gpu_mifs.results.display import as_text

@@ -110,7 +110,7 @@ def eligible_features(found: Findings, include: list[int], exclude: list[int], n
     eligible = found["levels"] > 1
     if idle := [feature for feature in include if not eligible[feature]]:
         raise OptionError(
-            f"include: {names[idle[0]]!r} is constant or empty, so it cannot be picked; leave it out"
+            f"include: {names[idle[0]]!r} is constant once binned, so it cannot be picked; leave it out"
         )
     eligible[exclude] = False
     return eligible
