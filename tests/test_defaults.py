@@ -126,9 +126,7 @@ def test_a_class_lists_its_own_words_first(backend, direction, first):
         (0.5, 0), (0, 1),
     ]  # fmt: skip
     if direction == "for":
-        assert (
-            set(ham.keep(k=4).names) == set(ham.keep(threshold=-1).names) == {"see", "you", "at", "lunch"}
-        )
+        assert set(ham.keep(k=4).names) == set(ham.keep(threshold=-1).names) == {"see", "you", "at", "lunch"}
     assert ("win" in ham.keep().names) == (direction != "for")
 
 
