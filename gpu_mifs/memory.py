@@ -1,17 +1,15 @@
 """How much memory this process may still use."""
 
-from pathlib import Path
+from gpu_mifs import control_groups
+
+SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
 
 
 def free_host_bytes() -> int:
-    """The machine's available memory, or what is left of a container's limit if that is less."""
+    """The machine's available memory, or what is left of a container's or job's limit if that is less."""
     import psutil
 
     free = psutil.virtual_memory().available
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        try:
-            limit = int(Path("/sys/fs/cgroup", name).read_text())
-        except (OSError, ValueError):  # no control group, or a limit of "max"
-            continue
+    if (limit := control_groups.memory_limit()) is not None:
         free = min(free, limit - psutil.Process().memory_info().rss)
     return max(free, 0)

@@ -13,14 +13,13 @@ from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.leaks import warn_if_target_is_a_feature
 from gpu_mifs.inputs.source import Source, is_path, load_source, require_csv_for_its_options
 from gpu_mifs.limits import LEAST_MEMORY
+from gpu_mifs.memory import SURELY_FITS
 from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.packing.packed import Packed
 from gpu_mifs.progress import log
 
 Answer = TypeVar("Answer")
-
-SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
 
 
 def answer(X: Any, y: Any, options: Options, job: Job, question: Callable[[Engine], Answer]) -> Answer:

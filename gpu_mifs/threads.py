@@ -1,34 +1,26 @@
 """The CPUs this process may use, and one pool of threads for all its work."""
 
-import math
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
+
+from gpu_mifs import control_groups
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 _this_thread = threading.local()
+_cpu_limit = cache(control_groups.cpu_limit)
 
 
 def usable_cpus() -> int:
     """Those of the job or container, which may be far fewer than the machine's."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cpus, _container_cpus() or cpus)
-
-
-@cache
-def _container_cpus() -> int | None:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):  # no control group, or a quota of "max"
-        return None
+    return min(cpus, _cpu_limit() or cpus)
 
 
 @cache

@@ -10,6 +10,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "gpu_mifs"
 # A part may import from itself and from earlier lines.
 LAYERS = [
+    "control_groups",
     "errors limits caching threads memory progress arrays",
     "arrow atomic neighbours",
     "binning",

@@ -1,9 +1,12 @@
 """How kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeAlias
 
 import numba
+from numba.core.caching import FunctionCache
 
 # A number in a kernel, whose exact type Numba infers.
 Scalar: TypeAlias = Any
@@ -12,12 +15,26 @@ Scalar: TypeAlias = Any
 KERNELS: dict[str, Any] = {}
 
 
+class _ForgivingCache(FunctionCache):
+    """Numba's cache on disk, except that a damaged file or a full disk costs a compilation, not the job."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # unpickling a damaged file can raise nearly anything
+            with suppress(OSError):
+                self.flush()  # so that the next save replaces it
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Callable[..., Any]) -> Any:
-    try:
-        compiled = numba.njit(function, nogil=True, error_model="numpy", cache=True)
-    except RuntimeError:  # no folder is writable, as in a read-only container
-        compiled = numba.njit(function, nogil=True, error_model="numpy")
-    KERNELS[function.__name__] = compiled
+    compiled = KERNELS[function.__name__] = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # no folder is writable, as in a read-only container
+        compiled._cache = _ForgivingCache(function)  # where `cache=True` would put Numba's own
     return compiled
 
 
