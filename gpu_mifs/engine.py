@@ -9,7 +9,7 @@ from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Fit, Packed
 from gpu_mifs.permutations import null_scores, permutation_test, shuffled
-from gpu_mifs.scoring import Findings, score_each_class, score_features
+from gpu_mifs.scoring import Findings, require_room_for_classes, score_each_class, score_features
 from gpu_mifs.selection.greedy import LocalPool, Pool
 from gpu_mifs.selection.pairwise import scores_against
 
@@ -62,6 +62,7 @@ class Whole:
         return score_features(self.packed, options, chance_in_tables)
 
     def score_each_class(self, options: Options) -> dict[int, Findings]:
+        require_room_for_classes(len(self.fit.labels), self.packed.shape[1], options)
         return score_each_class(self.packed, options)
 
     def test(self, found: Findings, options: Options) -> Findings:

@@ -9,7 +9,9 @@ from gpu_mifs.arrays import Array, ragged_sums, to_host
 from gpu_mifs.binning.fitted import Rule
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.errors import OptionError
 from gpu_mifs.measures import Sums
+from gpu_mifs.memory import SURELY_FITS, free_host_bytes
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
 
@@ -18,6 +20,7 @@ from gpu_mifs.packing.packed import Packed
 # chance where it was asked for; and the results of a permutation test.
 Findings = dict[str, Array]
 ABOUT_WORDS = ("present", "top_class", "rate", "rate_elsewhere")
+BYTES_PER_CLASS_SCORE = 80  # the findings about one feature and one class
 
 
 def score_features(packed: Packed, options: Options, chance_in_tables: bool = False) -> Findings:
@@ -35,6 +38,17 @@ def score_features(packed: Packed, options: Options, chance_in_tables: bool = Fa
                 rate[even] = found["present"][even] / packed.classes.rows
             parts.append((block.features[words], found | rates))
     return gathered(parts, packed.shape[1])
+
+
+def require_room_for_classes(classes: int, features: int, options: Options) -> None:
+    """Refuses `score_classes` before it counts, if its result would not fit in memory."""
+    needed = BYTES_PER_CLASS_SCORE * classes * features
+    if needed > SURELY_FITS and needed > (room := min(options.memory_limit or needed, free_host_bytes())):
+        raise OptionError(
+            f"the scores of {features:,} features for each of {classes:,} classes take "
+            f"{needed / 1e6:,.0f} MB, but {room / 1e6:,.0f} MB may be used; raise memory_limit, or use "
+            "score, whose top_class names each word's class"
+        )
 
 
 def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:

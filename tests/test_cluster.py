@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import psutil
 import pyarrow.csv
 import pytest
@@ -19,7 +20,7 @@ from gpu_mifs.selection import greedy
 from tests import split_data
 from tests.split_data import assert_same
 
-da, dd, distributed = map(pytest.importorskip, ["dask.array", "dask.dataframe", "distributed"])
+dask, da, dd, distributed = map(pytest.importorskip, ["dask", "dask.array", "dask.dataframe", "distributed"])
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -72,6 +73,57 @@ def test_dask_collections(client):
     assert_same(got, gm.score(texts, "y", text="body", min_df=2))
 
 
+REORDERINGS = {
+    "sorted": lambda frame: frame.sort_values("ties"),
+    "shuffled": lambda frame: frame.shuffle("ties"),
+    "random": lambda frame: frame.map_partitions(lambda rows: rows.sample(frac=1)),
+}
+
+
+@pytest.fixture
+def copies():
+    """A Dask frame whose columns a to d are copies of `y`, which holds one bit."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(np.arange(4000) % 2)
+    frame = pd.DataFrame(dict.fromkeys("abcdy", y) | {"ties": rng.integers(0, 9, len(y))})
+    return dd.from_pandas(frame.assign(words=np.where(y, "yes", "no")), npartitions=6)
+
+
+@pytest.mark.parametrize("order", REORDERINGS)
+@pytest.mark.parametrize("form", ["named", "series", "arrays", "documents"])
+def test_rows_that_come_out_in_any_order_are_computed_once(client, copies, order, form):
+    frame, run = REORDERINGS[order](copies), {"client": client, "backend": "numpy", "memory_limit": "200kB"}
+    X, y, options = {
+        "named": lambda: (frame, "y", {"drop": ["ties", "words"]}),
+        "series": lambda: (frame[list("abcd")], frame.y, {}),
+        "arrays": lambda: ((values := frame[list("abcdy")].to_dask_array())[:, :4], values[:, 4], {}),
+        "documents": lambda: (frame[["words"]], frame.y, {"text": "words"}),
+    }[form]()
+    np.testing.assert_allclose(gm.score(X, y, measure="mi", **run, **options).values, 1)
+
+
+@pytest.mark.parametrize("random", [False, True])
+def test_lost_rows_are_computed_again_only_if_they_come_out_the_same(client, copies, random):
+    from gpu_mifs.split.computed_once import computed_once
+
+    held, _ = computed_once(client, REORDERINGS["random"](copies) if random else copies, "y")
+    before = client.compute(held).result()
+    client.restart_workers(list(client.nthreads()))
+    if random:
+        with pytest.raises(gm.BackendError, match="came out differently"):
+            client.compute(held).result()
+    else:
+        pd.testing.assert_frame_equal(client.compute(held).result(), before)
+
+
+def test_an_unnamed_column_that_starts_empty_is_kept(client, tmp_path):
+    rows = [f"{number % 3},{number % 2},{number % 2 if number >= 3000 else ''}," for number in range(4000)]
+    (path := tmp_path / "late.csv").write_text("\n".join(["x,y,,", *rows]))
+    got = gm.score(path, "y", client=client, backend="numpy")
+    assert len(got) == 2
+    assert_same(got, gm.score(path, "y"))
+
+
 @pytest.mark.parametrize("sharded", [False, True])
 def test_a_worker_killed_in_the_middle_of_a_selection(
     client, table_folder, word_folder, sharded, monkeypatch
@@ -118,14 +170,32 @@ def test_our_clusters_listen_on_loopback_only(client):
     assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
 
 
+def test_our_clusters_refuse_a_connection_without_their_key(client):
+    async def ask(address, security):
+        comm = await distributed.comm.connect(address, timeout=1, **security.get_connection_args("client"))
+        await comm.close()
+
+    for address in client.scheduler.address, next(iter(client.nthreads())):
+        assert address.startswith("tls://")
+        client.sync(ask, address, client.security)
+        # It trusts the cluster, but has a key of its own.
+        stranger = distributed.Security.temporary()
+        stranger.tls_ca_file = client.security.tls_ca_file
+        with pytest.raises(OSError, match=r"Timed out|[Cc]losed|ssl|SSL"):
+            client.sync(ask, address, stranger)
+
+
 def features_in(text):
     return [row["feature"] for row in csv.DictReader(io.StringIO(text))]
 
 
 def test_the_command_on_a_running_scheduler(client, table_folder, tmp_path, capfd):
     (file := tmp_path / "scheduler.json").write_text(json.dumps({"address": client.scheduler.address}))
+    cert, key = client.security.tls_client_cert, client.security.tls_client_key
+    tls = {"ca-file": cert, "client.cert": cert, "client.key": key}
     for scheduler in str(file), client.scheduler.address:
-        assert main(["score", str(table_folder), "--target", "y", "--scheduler", scheduler, "-k", "4"]) == 0
+        with dask.config.set({f"distributed.comm.tls.{name}": value for name, value in tls.items()}):
+            assert main(["score", str(table_folder), "--target=y", "--scheduler", scheduler, "-k=4"]) == 0
         assert features_in(capfd.readouterr().out) == gm.score(table_folder, "y").keep(k=4).names
 
 

@@ -71,7 +71,7 @@ def test_every_way_of_saving_gives_the_same_table(read, tmp_path, form):
     table = read(SAVED_AS[form])
     assert table.to_pydict() == TABLE
     assert table.schema.types == [pa.string(), pa.float64(), pa.int64(), pa.date32()]
-    assert column_names(tmp_path / "part0.csv", CsvOptions()) == list(TABLE)
+    assert column_names([tmp_path / "part0.csv"], CsvOptions()) == list(TABLE)
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,20 @@
 
 import gc
 import logging
+import shutil
 import tempfile
 import weakref
 
 import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.feather
+import pyarrow.parquet
 import pytest
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+from sklearn.metrics import mutual_info_score
 
 import gpu_mifs as gm
 from gpu_mifs.options import METHODS
@@ -176,3 +185,53 @@ def test_packed_data_lets_go_of_its_input(dense, limit):
     gc.collect()
     assert [reference() for reference in alive] == [None, None]
     assert_same(gm.score(packed), wanted)
+
+
+@pytest.mark.parametrize(
+    "labels", [("1", "2", "spam", "1"), ("01", "1.0", "true", "x"), ("1", "2", "1.0", "")]
+)
+def test_text_shards_whose_labels_differ_in_type(tmp_path, split, labels):
+    for number, (first, second) in enumerate([labels[:2], labels[2:]]):
+        (tmp_path / f"{number}.csv").write_text("t,y\n" + f"red fox,{first}\nred,{second}\n" * 5000)
+    options = {"y": "y", "text": "t"}
+    assert_same(gm.score(tmp_path, memory_limit=SMALL, **options), gm.score(tmp_path, **options))
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_class_scores_that_would_not_fit_are_refused_with_their_size(dense):
+    X, y = sparse.eye_array(1000, 2000, dtype=np.uint8, format="csr"), np.arange(1000).astype(str)
+    with pytest.raises(
+        gm.OptionError, match="2,000 features for each of 1,000 classes take 160 MB, but 1 MB"
+    ):
+        gm.score_classes(X.toarray() if dense else X, y, memory_limit="1MB")
+
+
+@pytest.fixture
+def few_open_files():
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 100, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+@pytest.mark.parametrize("limit", [None, "1MB"])
+@pytest.mark.parametrize("suffix", [".npz", ".svm", ".npy", ".csv", ".parquet", ".feather"])
+def test_more_shards_than_files_may_be_open(tmp_path, monkeypatch, few_open_files, suffix, limit):
+    monkeypatch.setattr("gpu_mifs.inputs.delimited.source._MAP_FROM_BYTES", 1)
+    rng, shards = np.random.default_rng(0), 150
+    X, y = rng.integers(0, 3, (600, 4)), np.arange(600) % 2
+    table = pa.table({f"x{number}": column for number, column in enumerate(X.T)})
+    write = {
+        ".npz": lambda path: sparse.save_npz(path, sparse.csr_array(X)),
+        ".svm": lambda path: dump_svmlight_file(X, y, str(path)),
+        ".npy": lambda path: np.save(path, X),
+        ".csv": lambda path: pyarrow.csv.write_csv(table, path),
+        ".parquet": lambda path: pyarrow.parquet.write_table(table, path),
+        ".feather": lambda path: pyarrow.feather.write_feather(table, path, compression="uncompressed"),
+    }[suffix]
+    write(first := tmp_path / f"0{suffix}")
+    for number in range(1, shards):
+        shutil.copy(first, tmp_path / f"{number}{suffix}")
+    got = gm.score(tmp_path, np.tile(y, shards), measure="mi", memory_limit=limit, backend="numpy")
+    np.testing.assert_allclose(got.values, [mutual_info_score(y, x) / np.log(2) for x in X.T], atol=1e-12)

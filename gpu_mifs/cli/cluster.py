@@ -48,11 +48,16 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
 
 
 def local_cluster(workers: int, threads: int | None = None) -> Any:
-    """Dask has no authentication, so everything listens on loopback only."""
+    """Starts workers on loopback. Dask runs any code that it is sent, so a connection needs the job's key."""
+    try:
+        key = distributed.Security.temporary()
+    except ImportError as error:
+        raise OptionError("--workers needs cryptography; install gpu_mifs with the extra cluster") from error
     return distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1 if threads else max(1, usable_cpus() // workers),
         host="127.0.0.1",
+        security=key,
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         worker_dashboard_address="127.0.0.1:0",

@@ -45,7 +45,7 @@ def _read_lines(paths: list[Path], rows: int, csv: CsvOptions) -> pa.Table:
 
     if csv.header_row is None:
         bare = replace(csv, header_row=0)
-        lines = read_delimited(paths, bare, as_text=column_names(paths[0], bare)).num_rows
+        lines = read_delimited(paths, bare, as_text=column_names(paths, bare)).num_rows
         if lines == rows + len(paths):
             return read_delimited(paths, replace(csv, header_row=1))
         for path in paths:  # skipping a blank label would let a header make up the count, and shift the rest

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.opening import open_text, reading
+from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, open_text, reading
 from gpu_mifs.limits import MAX_FEATURES, MAX_ROWS
 
 _FEATURE_VARIABLES = ("x", "fea", "features", "data")
@@ -26,6 +26,8 @@ def read_matrices(paths: Sequence[Path], format_name: str) -> Dataset:
     for path in paths:
         with reading(path):
             shards.append(read(path))
+        if format_name == "npy" and len(shards) > MOST_MAPPED_SHARDS:
+            shards[-1] = Dataset(np.array(shards[-1].features))
         if (found := _layout(shards[-1])) != (expected := _layout(shards[0])):
             raise InputError(f"{path} has {found}, but {paths[0]} has {expected}; shards must be alike")
     if len(shards) == 1:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gpu_mifs.errors import InputError, MifsError, one_line
 
+MOST_MAPPED_SHARDS = 64  # a mapping holds its file open, so later shards are copied into memory
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 

@@ -10,6 +10,7 @@ from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.names import require_unique
 from gpu_mifs.options import Options
 from gpu_mifs.split import shard_sources
+from gpu_mifs.split.computed_once import computed_once
 from gpu_mifs.split.files import features_beside
 from gpu_mifs.split.parts import Tall, Wide
 
@@ -22,20 +23,29 @@ def collection_parts(X: Any, y: Any, options: Options, client: Any) -> Wide | Ta
     is_frame = hasattr(X, "columns")
     if options.text is not None and not is_frame:
         raise OptionError("text names a column of a frame, but X is an array; leave it out")
-    if options.text is not None or is_sparse(X._meta):
-        return _row_shards(X, y, options, client)
-    y = client.compute(y) if library_of(y) == "dask" else y
-    if is_frame:
+    if is_frame and options.text is None:
         label_of = {str(label): label for label in X.columns}
         require_unique([str(label) for label in X.columns])
         labels = [label_of[name] for name in features_beside(list(label_of), y, options)]
-        first = X[[label_of[y], labels[0]] if isinstance(y, str) else labels[:1]]
-        widths = np.full(len(labels), FRAME_BYTES)
-        return Wide(widths, None, lambda batch: client.compute(X[labels[batch]]), client.compute(first), y)
+        target = [label_of[y]] if isinstance(y, str) else []
+        X, y = computed_once(client, X[target + labels], y)
+        first, widths = client.compute(X[target + labels[:1]]), np.full(len(labels), FRAME_BYTES)
+        return Wide(widths, None, lambda batch: client.compute(X[labels[batch]]), first, _sent(client, y))
+    X, y = computed_once(client, X, y)
+    if is_frame or is_sparse(X._meta):
+        return _row_shards(X, y, options, client)
     if np.isnan(X.shape[1]):
-        X = X.compute_chunk_sizes()
+        with client.as_current():
+            X = X.compute_chunk_sizes()
     widths, first = np.full(X.shape[1], X.dtype.itemsize), client.compute(X[:, :1])
-    return Wide(widths, None, lambda batch: client.compute(X[:, batch]), first, y, is_matrix=True)
+    return Wide(
+        widths, None, lambda batch: client.compute(X[:, batch]), first, _sent(client, y), is_matrix=True
+    )
+
+
+def _sent(client: Any, y: Any) -> Any:
+    """The target as a task's argument: a future for a Dask collection, and anything else as it is."""
+    return client.compute(y) if library_of(y) == "dask" else y
 
 
 def _row_shards(X: Any, y: Any, options: Options, client: Any) -> Tall:

@@ -17,7 +17,7 @@ from gpu_mifs.options import PACKING, Options
 from gpu_mifs.packing.packed import Fit
 from gpu_mifs.permutations import permutation_test
 from gpu_mifs.progress import log
-from gpu_mifs.scoring import Findings, gathered, score_each_class, score_features
+from gpu_mifs.scoring import Findings, gathered, require_room_for_classes, score_each_class, score_features
 from gpu_mifs.selection.candidates import Contenders, Running, ready_for_steps
 from gpu_mifs.selection.criteria import CRITERIA
 from gpu_mifs.selection.evidence import Evidence
@@ -40,7 +40,8 @@ class ColumnBlocks:
         given = work.options.names
         self._names = wide.names if given is None else given_names(given, len(wide.widths))
         target = runner.hold(tasks.read_target, wide.target, wide.y, work, job.needs_target)
-        self._rows = runner.map(tasks.rows_of, [(target,)])[0]
+        [(self._rows, self._classes)] = runner.map(tasks.rows_and_classes, [(target,)])
+        self._columns = len(wide.widths)
         room = work.budget // LOADED_SHARE
         if job.passes == 1:
             room = min(room, PASSING_BLOCK * (work.options.threads or usable_cpus()))
@@ -138,6 +139,7 @@ class ColumnBlocks:
         return self._gathered(self._ask(score_features, _sent(options), chance_in_tables))
 
     def score_each_class(self, options: Options) -> dict[int, Findings]:
+        require_room_for_classes(self._classes, self._columns, options)
         answers = self._ask(score_each_class, _sent(options))
         return {code: self._gathered([answer[code] for answer in answers]) for code in answers[0]}
 

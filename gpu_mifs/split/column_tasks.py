@@ -54,6 +54,10 @@ def rows_of(target: Target) -> int:
     return len(target.codes if target.kept is None else target.kept)
 
 
+def rows_and_classes(target: Target) -> tuple[int, int]:
+    return rows_of(target), len(target.labels)
+
+
 def survey(recipe: Recipe, work: Work) -> Survey:
     source = _source(recipe, work.options)
     incomplete, lacking = missing_in(work.backend(), source.features)

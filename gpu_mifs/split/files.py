@@ -44,18 +44,19 @@ def better_in_parts(X: Any, y: Any, options: Options, passes: float) -> Wide | T
     return parts if WHOLE_SHARE * parts.bytes > (options.memory_limit or free_host_bytes()) else None
 
 
-def file_parts(paths: Sequence[Path], y: Any, options: Options) -> Wide | Tall:
+def file_parts(paths: Sequence[Path], y: Any, options: Options, client: Any = None) -> Wide | Tall:
+    """Recipes for the parts of some files. With a Dask `client`, any values are looked at by its workers."""
     paths, kind = [path.absolute() for path in paths], shared_format(paths)  # workers have other folders
     if kind == "npy":
         return _npy_columns(paths, y)
     if kind in TABLE_FORMATS and options.text is None:
-        return _table_columns(paths, kind, y, options)
+        return _table_columns(paths, kind, y, options, client)
     column, root = y if isinstance(y, str) else None, root_of(paths)
     shards = [
         (str(path), partial(shard_sources.of_file, path, root, column, options), _size_once_read(path, kind))
         for path in paths
     ]
-    return Tall(shards, None if column else y)
+    return Tall(shards, None, partial(_read_target, paths, options, column)) if column else Tall(shards, y)
 
 
 def _size(path: Path) -> int:
@@ -73,7 +74,7 @@ def _size_once_read(path: Path, kind: str) -> int:
     return 2 * _size(path) * (EXPANSION if compressed else 1)
 
 
-def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wide:
+def _table_columns(paths: list[Path], kind: str, y: Any, options: Options, client: Any) -> Wide:
     rows = None
     if kind == "Parquet":
         from gpu_mifs.inputs.table_files import parquet_layout
@@ -82,7 +83,8 @@ def _table_columns(paths: list[Path], kind: str, y: Any, options: Options) -> Wi
     elif kind == "CSV":
         from gpu_mifs.inputs.delimited.reader import column_names
 
-        widths = dict.fromkeys(column_names(paths[0], options.csv), 16.0)
+        listing = partial(column_names, paths, options.csv)
+        widths = dict.fromkeys(client.submit(listing, pure=False).result() if client else listing(), 16.0)
     else:
         widths = dict.fromkeys(read_files(paths[:1], options.csv).features.column_names, 8.0)
     names = features_beside(list(widths), y, options)
@@ -111,6 +113,10 @@ def _read_columns(paths: list[Path], options: Options, names: list[str]) -> Data
     pa.default_memory_pool().release_unused()  # of the block before
     with arrow_threads(options.threads):
         return read_files(paths, options.csv, columns=names)
+
+
+def _read_target(paths: list[Path], options: Options, column: str) -> Any:
+    return _read_columns(paths, options, [column]).features[column]
 
 
 def _mapped(path: Path) -> Any:

@@ -48,6 +48,7 @@ class Tall:
 
     shards: Sequence[tuple[str, Recipe, int]]  # each one's name, recipe for a Source, and rough bytes
     y: Any
+    whole_target: Recipe = None  # for the target's column, typed over all files together
 
     @property
     def bytes(self) -> int:

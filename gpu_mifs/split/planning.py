@@ -37,18 +37,19 @@ def on_cluster(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[in
     client = options.client
     # A worker runs a task on each of its threads, so each task takes one.
     remote = options.changed(client=None, threads=options.threads or 1, progress=False)
-    if is_path(X):
-        parts = file_parts(shard_paths(X), y, remote)
-    elif library_of(X) == "dask":
-        from gpu_mifs.split.collections import collection_parts
-
-        parts = collection_parts(X, y, remote, client)
-    else:
+    if not is_path(X) and library_of(X) != "dask":
         raise InputError("with client=, X must be files that the workers can read, or a Dask array or frame")
+    paths = shard_paths(X) if is_path(X) else None  # a wrong path is refused before the wait
     try:
         client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
     except TimeoutError as error:
         raise BackendError(f"no worker has joined in {FIRST_WORKER_SECONDS} s; start some") from error
+    if paths:
+        parts = file_parts(paths, y, remote, client)
+    else:
+        from gpu_mifs.split.collections import collection_parts
+
+        parts = collection_parts(X, y, remote, client)
     shares = client.run(_worker_share, options.memory_limit)
     turns = sorted((turn, worker) for worker, (threads, _) in shares.items() for turn in range(threads))
     runner = DaskRunner(client, [worker for _, worker in turns], options.progress)

@@ -23,9 +23,9 @@ from gpu_mifs.packing.specs import PRESENCE, Specs
 from gpu_mifs.packing.target import encode_target
 from gpu_mifs.progress import log
 from gpu_mifs.split import row_tasks as tasks
-from gpu_mifs.split.parts import Tall, Work
+from gpu_mifs.split.parts import Tall, Work, loaded
 from gpu_mifs.split.runners import Handle, Runner
-from gpu_mifs.split.shard_union import added_up, whole_source
+from gpu_mifs.split.shard_union import added_up, differ_in_type, whole_source
 
 BYTES_PER_RUN = 256  # while the distinct values of all shards are merged
 
@@ -106,7 +106,10 @@ def pack_shards(tall: Tall, runner: Runner, work: Work, job: Job, backend: Backe
     summaries = runner.map(tasks.summary, [(shard,) for shard in shards])
     names = [name for (name, _, _), summary in zip(tall.shards, summaries, strict=True) if summary]
     shards, summaries = list(compress(shards, summaries)), list(filter(None, summaries))
-    source, columns = whole_source(tall.y, names, summaries, work, job)
+    y = tall.y
+    if tall.whole_target and differ_in_type([summary.target for summary in summaries]):
+        [y] = runner.map(loaded, [(tall.whole_target,)])
+    source, columns = whole_source(y, names, summaries, work, job)
     features = len(source.schema.names)
     job.check_features(features)
     log.info("%s rows and %s features, in %d shards", f"{source.rows:,}", f"{features:,}", len(shards))

@@ -43,7 +43,9 @@ class LocalRunner:
         return [self.hold(function, *own) for own in _shown(arguments, label, self.progress)]
 
     def map(self, function: Callable[..., Any], arguments: Arguments, label: str = "") -> list[Any]:
-        return [_called(function, own) for own in _shown(arguments, label, self.progress)]
+        return [
+            self.store.detached(_called(function, own)) for own in _shown(arguments, label, self.progress)
+        ]
 
     def sum(self, function: Callable[..., Any], arguments: Arguments) -> Any:
         total = _called(function, arguments[0]).copy()  # a task may return what it keeps

@@ -40,7 +40,7 @@ def whole_source(
     empty = sparse.csr_array(
         (1, len(schema.names)), dtype=np.result_type(*(summary.dtype for summary in summaries))
     )
-    dataset = Dataset(empty, _joined([summary.target for summary in summaries]))
+    dataset = Dataset(empty, _joined([summary.target for summary in summaries]) if y is None else None)
     target = with_target(dataset, y, rows, options, job.needs_target).target
     return Source(empty, target, schema, rows), columns
 
@@ -61,6 +61,11 @@ def _united(summaries: list[tasks.Summary], min_df: int) -> tuple[Schema, list[A
     renumbered = np.where(frequent, np.cumsum(frequent) - 1, -1)
     words = [word for word, kept in zip(index_of, frequent.tolist(), strict=True) if kept]
     return Schema("text", words), [renumbered[places] for places in columns]
+
+
+def differ_in_type(targets: list[Any]) -> bool:
+    """Whether columns that were each typed alone disagree, as the labels `1` and `spam` do."""
+    return len({own.type for own in targets if own.null_count < len(own)}) > 1
 
 
 def _joined(targets: list[Any]) -> Any:

@@ -1,17 +1,23 @@
 """Holds the pieces of a local job. What the GPU has no room for waits on the host, and then on disk."""
 
 import io
+import mmap
 import pickle
 import tempfile
 import weakref
+from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_mifs.arrays import Array, on_device, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.errors import InputError
+
+SMALLEST_WRITTEN = 2**12  # bytes of an array
+# A file is freed only with its last piece, so each takes a small share of all that has been written.
+FILE_SHARE, SMALLEST_FILE = 16, 2**24
 
 
 class _Splitter(pickle.Pickler):
@@ -45,6 +51,51 @@ def _is_array(part: Any) -> bool:
     )
 
 
+def _is_mapped(part: Any) -> bool:
+    while isinstance(part, np.ndarray):
+        part = part.base
+    return isinstance(part, mmap.mmap)
+
+
+def _unmapped(part: Any) -> Any:
+    return np.array(part) if _is_mapped(part) else part
+
+
+def _in_memory(value: Any, split: _Splitter) -> Any:
+    """`value`, with a copy of each array that is mapped from a file, since a mapping holds that file open."""
+    if not any(map(_is_mapped, split.parts)):
+        return value
+    return _Joiner(split.skeleton.getvalue(), list(map(_unmapped, split.parts))).load()
+
+
+class _SpillFile:
+    """Holds the arrays of many pieces. It has no name, and so cannot be left behind."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
+        self.size = 0
+
+    def append(self, array: Array) -> "_Written":
+        start = self.file.seek(self.size + -self.size % 64)  # keeps each array aligned
+        self.file.write(np.ascontiguousarray(array).data)
+        self.file.flush()
+        self.size = self.file.tell()
+        return _Written(self, start, array.dtype, array.shape)
+
+
+class _Written(NamedTuple):
+    """Where an array lies on disk."""
+
+    spill: _SpillFile
+    start: int
+    dtype: Any
+    shape: tuple[int, ...]
+
+    def mapped(self) -> Array:
+        return np.asarray(np.memmap(self.spill.file, self.dtype, "c", self.start, self.shape))
+
+
 class Held:
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -54,39 +105,15 @@ class Held:
 
 
 class _SetAside(Held):
-    """An object whose arrays wait on the host or in a file that has no name, and so cannot be left behind."""
+    """An object whose arrays wait on the host or on disk. `keep` says what is kept for each of them."""
 
-    def __init__(self, split: _Splitter, backend: Backend, on_disk: bool) -> None:
+    def __init__(self, split: _Splitter, backend: Backend, keep: Callable[[Array], Any]) -> None:
         self.skeleton, self.backend = split.skeleton.getvalue(), backend
         self.from_device = [on_device(part) for part in split.parts]
-        self.parts = [to_host(part) if on_device(part) else part for part in split.parts]
-        self.spans: dict[int, tuple[int, Any, tuple[int, ...]]] = {}
-        if on_disk:
-            try:
-                self._write()
-            except OSError as error:
-                raise InputError(
-                    f"cannot set blocks aside in {tempfile.gettempdir()}: {error.strerror}; "
-                    "point TMPDIR to a folder with room, or raise memory_limit"
-                ) from error
-
-    def _write(self) -> None:
-        for place, part in enumerate(self.parts):
-            if _is_array(part) and part.nbytes >= self.SMALLEST_WRITTEN:
-                if not self.spans:
-                    self.file = tempfile.TemporaryFile()  # noqa: SIM115
-                    weakref.finalize(self, self.file.close)
-                self.file.write(bytes(-self.file.tell() % 64))  # keeps each array aligned
-                self.spans[place], self.parts[place] = (self.file.tell(), part.dtype, part.shape), None
-                self.file.write(np.ascontiguousarray(part).data)
-                self.file.flush()
-
-    SMALLEST_WRITTEN = 2**12
+        self.parts = [keep(to_host(part)) if _is_array(part) else part for part in split.parts]
 
     def get(self) -> Any:
-        parts: list[Array] = list(self.parts)
-        for place, (start, dtype, shape) in self.spans.items():
-            parts[place] = np.asarray(np.memmap(self.file, dtype, "c", start, shape))
+        parts = [part.mapped() if isinstance(part, _Written) else part for part in self.parts]
         moved = zip(parts, self.from_device, strict=True)
         return _Joiner(
             self.skeleton, [self.backend.upload(part) if back else part for part, back in moved]
@@ -98,19 +125,37 @@ class Store:
 
     def __init__(self, backend: Backend, host_room: int, device_room: int) -> None:
         self.backend, self.room = backend, np.array([host_room, device_room])
+        self._spill: _SpillFile | None = None
+        self._written = 0
 
     def put(self, value: Any) -> Held:
         split = _Splitter(value)
         host = sum(part.nbytes for part in split.parts if _is_array(part) and not on_device(part))
         device = sum(part.nbytes for part in split.parts if on_device(part))
         if host <= self.room[0] and device <= self.room[1]:
-            held, taken = Held(value), np.array([host, device])
+            held, taken = Held(_in_memory(value, split)), np.array([host, device])
+        elif host + device <= self.room[0]:
+            held, taken = _SetAside(split, self.backend, _unmapped), np.array([host + device, 0])
         else:
-            on_disk = host + device > self.room[0]
-            held, taken = (
-                _SetAside(split, self.backend, on_disk),
-                np.array([(host + device) * (not on_disk), 0]),
-            )
+            held, taken = _SetAside(split, self.backend, self._write), np.array([0, 0])
         self.room -= taken
         weakref.finalize(held, self.room.__iadd__, taken)
         return held
+
+    def detached(self, result: Any) -> Any:
+        """A task's result, which no longer refers to any file of this store."""
+        return _in_memory(result, _Splitter(result)) if self._written else result
+
+    def _write(self, array: Array) -> Any:
+        if array.nbytes < SMALLEST_WRITTEN:
+            return _unmapped(array)
+        try:
+            if self._spill is None or self._spill.size > max(self._written // FILE_SHARE, SMALLEST_FILE):
+                self._spill = _SpillFile()
+            self._written += array.nbytes
+            return self._spill.append(array)
+        except OSError as error:
+            raise InputError(
+                f"cannot set blocks aside in {tempfile.gettempdir()}: {error.strerror}; "
+                "point TMPDIR to a folder with room, or raise memory_limit"
+            ) from error

@@ -6,6 +6,7 @@ text, and those and its own text columns are typed by the rules in `text`.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stack
 from gpu_mifs.inputs.delimited.cell_error import CellError
 from gpu_mifs.inputs.delimited.layout import Shard, open_shard
 from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS
 
 Columns = dict[str, pa.ChunkedArray]
 
@@ -40,7 +42,10 @@ def read_delimited(
     """
     if not paths:
         raise InputError("there is no file to read")
-    shards = [open_shard(path, options) for path in paths]
+    shards = [
+        shard if number < MOST_MAPPED_SHARDS else replace(shard, data=bytes(shard.data))
+        for number, shard in enumerate(open_shard(path, options) for path in paths)
+    ]
     _check_names(shards, [*(columns or ()), *as_text, *options.categories])
     if not any(shard.sample for shard in shards):
         raise EmptyError(f"{paths[0]} has no rows below its header")
@@ -68,10 +73,13 @@ def read_delimited(
     return _without_blank_rows(shards, pa.Table.from_arrays([read[name] for name in names], names), as_text)
 
 
-def column_names(path: Path, options: CsvOptions) -> list[str]:
-    """The names of a file's columns, without parsing its rows."""
-    shard = open_shard(path, options)
-    return [name for name in shard.names if name not in shard.spare]
+def column_names(paths: Sequence[Path], options: CsvOptions) -> list[str]:
+    """The names of the columns that `read_delimited` returns. Only those that may be empty are parsed."""
+    lead = open_shard(paths[0], options)
+    if not lead.spare:
+        return lead.names
+    spare = read_delimited(paths, options, columns=list(lead.spare))
+    return [name for name in lead.names if name not in lead.spare or spare[name].null_count < len(spare)]
 
 
 def _check_names(shards: list[Shard], wanted: list[str]) -> None:
