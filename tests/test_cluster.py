@@ -102,6 +102,12 @@ def test_rows_that_come_out_in_any_order_are_computed_once(client, copies, order
     np.testing.assert_allclose(gm.score(X, y, measure="mi", **run, **options).values, 1)
 
 
+@pytest.mark.parametrize("options", [{}, {"text": "words"}], ids=str)
+def test_a_target_that_was_not_reordered_with_its_frame_is_refused(client, copies, options):
+    with pytest.raises(gm.InputError, match="same index in different orders"):
+        gm.score(REORDERINGS["random"](copies)[["a", "words"]], copies.y, client=client, **options)
+
+
 @pytest.mark.parametrize("random", [False, True])
 def test_lost_rows_are_computed_again_only_if_they_come_out_the_same(client, copies, random):
     from gpu_mifs.split.computed_once import computed_once

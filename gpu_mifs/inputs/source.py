@@ -48,7 +48,7 @@ def is_path(X: Any) -> bool:
 
 def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) -> Source:
     if not is_path(X):
-        _require_same_order(X, y)
+        require_same_order(X, y)
         dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
         return source_of(dataset, y, options, needs_target=needs_target)
     from gpu_mifs.arrow import arrow_threads
@@ -69,7 +69,7 @@ def read_dataset(paths: Sequence[Path], y: Any, options: Options, root: Path | N
     )
 
 
-def _require_same_order(X: Any, y: Any) -> None:
+def require_same_order(X: Any, y: Any) -> None:
     """pandas users expect rows to be matched by index. Where position differs, neither is safe."""
     if not library_of(X) == library_of(y) == "pandas" or len(X) != len(y) or X.index.equals(y.index):
         return

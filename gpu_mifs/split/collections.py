@@ -1,5 +1,6 @@
 """Cuts a Dask array or frame into parts, which the workers compute and keep."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from gpu_mifs.arrays import is_sparse
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.names import require_unique
+from gpu_mifs.inputs.source import require_same_order
 from gpu_mifs.options import Options
 from gpu_mifs.split import shard_sources
 from gpu_mifs.split.computed_once import computed_once
@@ -28,19 +30,27 @@ def collection_parts(X: Any, y: Any, options: Options, client: Any) -> Wide | Ta
         require_unique([str(label) for label in X.columns])
         labels = [label_of[name] for name in features_beside(list(label_of), y, options)]
         target = [label_of[y]] if isinstance(y, str) else []
-        X, y = computed_once(client, X[target + labels], y)
+        X, y = _lined_up(client, X[target + labels], y)
         first, widths = client.compute(X[target + labels[:1]]), np.full(len(labels), FRAME_BYTES)
         return Wide(widths, None, lambda batch: client.compute(X[labels[batch]]), first, _sent(client, y))
-    X, y = computed_once(client, X, y)
+    X, y = _lined_up(client, X, y)
     if is_frame or is_sparse(X._meta):
         return _row_shards(X, y, options, client)
     if np.isnan(X.shape[1]):
-        with client.as_current():
-            X = X.compute_chunk_sizes()
+        X = X.compute_chunk_sizes()
     widths, first = np.full(X.shape[1], X.dtype.itemsize), client.compute(X[:, :1])
     return Wide(
         widths, None, lambda batch: client.compute(X[:, batch]), first, _sent(client, y), is_matrix=True
     )
+
+
+def _lined_up(client: Any, X: Any, y: Any) -> tuple[Any, Any]:
+    """Fixes the order of the rows. A series `y` is refused if its index is that of `X` in another order."""
+    X, y = computed_once(client, X, y)
+    if hasattr(X, "columns") and library_of(y) in ("dask", "pandas") and hasattr(y, "index"):
+        index = client.compute(X.map_partitions(operator.getitem, []))
+        client.submit(require_same_order, index, _sent(client, y), pure=False).result()
+    return X, y
 
 
 def _sent(client: Any, y: Any) -> Any:

@@ -49,7 +49,8 @@ def on_cluster(X: Any, y: Any, options: Options, job: Job) -> tuple[Callable[[in
     else:
         from gpu_mifs.split.collections import collection_parts
 
-        parts = collection_parts(X, y, remote, client)
+        with client.as_current():  # Dask plans a sort by computing, which must not happen in this process
+            parts = collection_parts(X, y, remote, client)
     shares = client.run(_worker_share, options.memory_limit)
     turns = sorted((turn, worker) for worker, (threads, _) in shares.items() for turn in range(threads))
     runner = DaskRunner(client, [worker for _, worker in turns], options.progress)
