@@ -48,11 +48,9 @@ class Closest:
         return cls(xp.full(features, NO_PICK, np.int32), xp.full(features, -np.inf))
 
     def meet(self, xp: ArrayModule, features: Array | slice, closeness: Array, pick: int) -> None:
-        picks, so_far = self.picks[features], self.closeness[features]
-        xp.copyto(picks, pick, where=closeness > so_far)
-        xp.maximum(so_far, closeness, out=so_far)
-        if not isinstance(features, slice):  # then those were copies
-            self.picks[features], self.closeness[features] = picks, so_far
+        closer = xp.flatnonzero(closeness > self.closeness[features])  # few, after the first picks
+        own = closer + (features.start or 0) if isinstance(features, slice) else features[closer]
+        self.picks[own], self.closeness[own] = pick, closeness[closer]
 
 
 @dataclass

@@ -39,10 +39,10 @@ def table_of(classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes
     cells = classes.cells[0].astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
     for axis, codes in enumerate(others):
         if codes:
-            own = slice(None) if codes.held is None else codes.held
+            own = slice(None) if codes.held is None else codes.held.astype(np.intp)
             cells[own] += codes.values.astype(cells.dtype) * math.prod(shape[axis + 1 :])
     # Sparse features leave most rows at level 0. Those cells follow from the classes' totals.
-    cells = cells if pick.held is None else cells[cells >= classes.size]
+    cells = cells if pick.held is None else cells[xp.flatnonzero(cells >= classes.size)]
     if math.prod(shape) <= 4 * len(cells):
         counts = to_host(xp.bincount(cells))
         cells = np.flatnonzero(counts)
