@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import InputError, MifsError, OptionError, counted, warn
 from gpu_mifs.inputs.names import find_features
@@ -31,10 +31,10 @@ from gpu_mifs.packing.packed import Packed
 from gpu_mifs.placement import Answer, answer, rebound
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
-from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.criteria import CRITERIA, check_method
 from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
 from gpu_mifs.selection.pairwise import information_matrix, require_room
+from gpu_mifs.stats.scoring import Findings
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
 LIKELY_PICKS = {"auto": 50, "all": 1000}  # what planning assumes

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Fit, Packed
-from gpu_mifs.permutations import null_scores, permutation_test, shuffled
-from gpu_mifs.scoring import Findings, require_room_for_classes, score_each_class, score_features
 from gpu_mifs.selection.greedy import LocalPool, Pool
 from gpu_mifs.selection.pairwise import scores_against
+from gpu_mifs.stats.permutations import null_scores, permutation_test, shuffled
+from gpu_mifs.stats.scoring import Findings, require_room_for_classes, score_each_class, score_features
 
 
 class Job(NamedTuple):

@@ -10,11 +10,11 @@ from numbers import Integral, Real
 from typing import Any
 
 from gpu_mifs import backends
+from gpu_mifs._helpers.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS
+from gpu_mifs._helpers.threads import MAX_THREADS
 from gpu_mifs.binning.spec import parse_spec
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS
-from gpu_mifs.threads import MAX_THREADS
 
 MEASURES = ("mi", "symmetric_uncertainty", "gain_ratio", "corrected_mi")
 METHODS = ("classwise", "mrmr", "mim", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")

@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import is_sparse
+from gpu_mifs._helpers.arrays import is_sparse
+from gpu_mifs._helpers.limits import LEAST_MEMORY
+from gpu_mifs._helpers.memory import SURELY_FITS
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.backends.cuda.memory import ran_out, release_unused
 from gpu_mifs.engine import Engine, Job, Whole
@@ -12,12 +15,9 @@ from gpu_mifs.errors import BackendError, InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.leaks import warn_if_target_is_a_feature
 from gpu_mifs.inputs.source import Source, is_path, load_source, require_csv_for_its_options
-from gpu_mifs.limits import LEAST_MEMORY
-from gpu_mifs.memory import SURELY_FITS
 from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.progress import log
 
 Answer = TypeVar("Answer")
 

@@ -7,16 +7,16 @@ from typing import Any, Self
 import numpy as np
 
 from gpu_mifs import api
-from gpu_mifs.arrays import Array, is_on_gpu, is_sparse, to_host
+from gpu_mifs._helpers.arrays import Array, is_on_gpu, is_sparse, to_host
 from gpu_mifs.binning.categories import dictionary_of
 from gpu_mifs.binning.spec import AUTO
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.columns import categories
 from gpu_mifs.inputs.containers import as_array, is_table, library_of, read_container
-from gpu_mifs.neighbours import information_in_nats
 from gpu_mifs.options import Options, whole_number
 from gpu_mifs.packing import device_sparse
 from gpu_mifs.results.scores import Scores
+from gpu_mifs.stats.neighbours import information_in_nats
 
 try:
     from sklearn.base import BaseEstimator

@@ -10,9 +10,8 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "gpu_mifs"
 # A part may import from itself and from earlier lines.
 LAYERS = [
-    "control_groups",
-    "errors limits caching threads memory progress arrays",
-    "arrow atomic neighbours",
+    "errors",
+    "_helpers",
     "binning",
     "counting",
     "backends",
@@ -20,10 +19,8 @@ LAYERS = [
     "options",
     "inputs",
     "packing",
-    "chance ranking",
-    "measures",
-    "scoring",
-    "permutations selection",
+    "stats",
+    "selection",
     "engine results",
     "split",
     "placement",

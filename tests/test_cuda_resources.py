@@ -9,10 +9,11 @@ import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from gpu_mifs import api, backends, placement, threads
+from gpu_mifs import api, backends, placement
+from gpu_mifs._helpers import threads
+from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.counting.layouts import Compressed
-from gpu_mifs.threads import parallel_map
 from tests import split_data
 from tests.split_data import assert_same
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gpu_mifs import limits
+from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.delimited.reader import read_delimited

@@ -7,7 +7,7 @@ import sys
 import numba
 import pytest
 
-from gpu_mifs import control_groups, memory
+from gpu_mifs._helpers import control_groups, memory
 from gpu_mifs.backends.cpu import jit
 
 GB = 10**9

@@ -9,13 +9,13 @@ from scipy import sparse
 from sklearn.metrics import mutual_info_score
 
 import gpu_mifs as gm
-from gpu_mifs import measures
-from gpu_mifs.arrays import to_host
+from gpu_mifs._helpers.arrays import to_host
 from gpu_mifs.counting import block as planning
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import BitPlanes
-from gpu_mifs.measures import Sums
+from gpu_mifs.stats import measures
+from gpu_mifs.stats.measures import Sums
 
 CLASSES, LEVELS = 3, [2, 3, 2, 5, 3, 2]
 LAYOUTS = {"dense": np.asarray, "planes": np.asarray, "csr": sparse.csr_array, "csc": sparse.csc_array}

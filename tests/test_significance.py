@@ -14,10 +14,10 @@ from sklearn.metrics import mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix, expected_mutual_information
 
 import gpu_mifs as gm
-from gpu_mifs import permutations
-from gpu_mifs.arrays import to_host
+from gpu_mifs._helpers.arrays import to_host
 from gpu_mifs.cli import main
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.stats import permutations
 from tests.test_selection import CONTAINERS, data, entropy, information, sided
 
 TEST_COLUMNS = ("p_value", "p_family", "q_value")

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gpu_mifs._helpers.progress import log
+from gpu_mifs._helpers.threads import usable_cpus
 from gpu_mifs.errors import BackendError, one_line
-from gpu_mifs.progress import log
-from gpu_mifs.threads import usable_cpus
 
 if TYPE_CHECKING:
     from gpu_mifs.backends.base import Backend

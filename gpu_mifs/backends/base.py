@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, group_maxima, owners_of, to_host, value_dtype
+from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, owners_of, to_host, value_dtype
+from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
-from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
@@ -22,7 +23,6 @@ from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import evidence
-from gpu_mifs.memory import free_host_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

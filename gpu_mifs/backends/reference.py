@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within, owners_of, ranges
+from gpu_mifs._helpers.arrays import Array, batches_within, owners_of, ranges
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.arrays import Array, code_dtype
-from gpu_mifs.arrow import filled, to_arrow, to_numpy
+from gpu_mifs._helpers.arrays import Array, code_dtype
+from gpu_mifs._helpers.arrow import filled, to_arrow, to_numpy
 from gpu_mifs.binning.fitted import LevelMap, Rule
 
 POOL_ABOVE_LEVELS = 20

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, offsets_of, ranges
+from gpu_mifs._helpers.arrays import Array, offsets_of, ranges
 
 UNSEEN = -1  # the code of a level that the fit never met
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, offsets_of, owners_of, ragged_sums, ranges
+from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of, ragged_sums, ranges
 from gpu_mifs.binning.fitted import Cuts, Rule
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Ranked, Runs, Statistics

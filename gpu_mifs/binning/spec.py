@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
+from gpu_mifs._helpers.limits import MAX_BINS
 from gpu_mifs.errors import OptionError
-from gpu_mifs.limits import MAX_BINS
 
 FEWEST_BINS, MOST_BINS = 3, 10
 ROWS_PER_CELL = 10

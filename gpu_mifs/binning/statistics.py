@@ -6,8 +6,17 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, is_zero, offsets_of, owners_of, ragged_sums, ranges, to_host
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.arrays import (
+    Array,
+    ArrayModule,
+    is_zero,
+    offsets_of,
+    owners_of,
+    ragged_sums,
+    ranges,
+    to_host,
+)
+from gpu_mifs._helpers.caching import cached_property
 
 
 class Columns(NamedTuple):

@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.cli.arguments import parser
 from gpu_mifs.errors import MifsError, MifsWarning
-from gpu_mifs.progress import log
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _MODULES = {

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpu_mifs.arrow import to_numpy
+from gpu_mifs._helpers.arrow import to_numpy
 from gpu_mifs.binning.fitted import UNSEEN
 from gpu_mifs.cli import output
 from gpu_mifs.errors import InputError, OptionError

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from gpu_mifs import backends
+from gpu_mifs._helpers.threads import MAX_THREADS, usable_cpus
 from gpu_mifs.errors import BackendError, OptionError, one_line
 from gpu_mifs.options import whole_number
-from gpu_mifs.threads import MAX_THREADS, usable_cpus
 
 try:
     import distributed

@@ -12,11 +12,11 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import is_sparse
-from gpu_mifs.arrow import text_to_arrow, to_arrow
-from gpu_mifs.atomic import replacing
+from gpu_mifs._helpers.arrays import is_sparse
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
+from gpu_mifs._helpers.atomic import replacing
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.errors import OptionError
-from gpu_mifs.progress import log
 from gpu_mifs.results.display import as_text, shortened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")

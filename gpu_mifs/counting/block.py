@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within, offsets_of, owners_of, ranges, to_host
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.arrays import Array, batches_within, offsets_of, owners_of, ranges, to_host
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, Layout, SparseCodes

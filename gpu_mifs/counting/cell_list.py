@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from gpu_mifs.arrays import (
+from gpu_mifs._helpers.arrays import (
     Array,
     ArrayModule,
     batches_within,
@@ -18,7 +18,7 @@ from gpu_mifs.arrays import (
     ranges,
     to_host,
 )
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms, float_sums, group_norms, sum_norms

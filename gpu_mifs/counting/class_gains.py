@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, offsets_of, ranges
+from gpu_mifs._helpers.arrays import Array, ArrayModule, offsets_of, ranges
 from gpu_mifs.counting.expectation import approximate_term
 from gpu_mifs.counting.norms import float_sums
 from gpu_mifs.counting.terms import Terms

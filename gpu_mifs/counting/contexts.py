@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, to_host
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
+from gpu_mifs._helpers.caching import cached_property
 
 
 class Codes(NamedTuple):

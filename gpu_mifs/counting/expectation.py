@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, batches_within
+from gpu_mifs._helpers.arrays import Array, ArrayModule, batches_within
 
 # A hypergeometric count lies this close to its mean but for a probability under 1e-17.
 DEVIATIONS, MARGIN = 9, 12

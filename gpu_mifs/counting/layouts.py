@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, group_maxima
+from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima
 
 MAX_GROWTH = 400.0  # exp of more could overflow once summed; only orders near 0 get there
 

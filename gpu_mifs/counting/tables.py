@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, offsets_of, to_host
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.arrays import Array, offsets_of, to_host
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.terms import Terms

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs._helpers.arrays import Array, ArrayModule
 
 MAX_TABLE_BITS = 20  # larger counts are few, and take a logarithm each
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs.counting.terms import Terms
 
 

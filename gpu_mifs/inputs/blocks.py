@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gpu_mifs.arrow import to_arrow
+from gpu_mifs._helpers.arrow import to_arrow
 
 Block = TypeVar("Block")
 Result = TypeVar("Result")

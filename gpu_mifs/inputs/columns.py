@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from gpu_mifs.arrays import Array, value_dtype
-from gpu_mifs.arrow import null_mask, text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.arrays import Array, value_dtype
+from gpu_mifs._helpers.arrow import null_mask, text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.errors import InputError
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

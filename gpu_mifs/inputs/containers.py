@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_mifs.arrays import is_sparse, on_device
+from gpu_mifs._helpers.arrays import is_sparse, on_device
 from gpu_mifs.errors import InputError, one_line
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.names import require_unique

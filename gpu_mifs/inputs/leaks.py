@@ -1,6 +1,6 @@
 """Notices a target that was left among the features."""
 
-from gpu_mifs.arrays import Array, is_sparse, on_device
+from gpu_mifs._helpers.arrays import Array, is_sparse, on_device
 from gpu_mifs.errors import warn
 from gpu_mifs.inputs.source import Source
 
@@ -12,7 +12,7 @@ def warn_if_target_is_a_feature(source: Source) -> None:
     if target is None or source.rows < FEWEST_ROWS or is_sparse(features):
         return
     if isinstance(features, list):
-        from gpu_mifs.arrow import to_arrow
+        from gpu_mifs._helpers.arrow import to_arrow
 
         column = target if hasattr(target, "chunks") else None if on_device(target) else to_arrow(target)
         alike = [] if column is None else [place for place, own in enumerate(features) if own.holds(column)]

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, open_text, reading
-from gpu_mifs.limits import MAX_FEATURES, MAX_ROWS
 
 _FEATURE_VARIABLES = ("x", "fea", "features", "data")
 _TARGET_VARIABLES = ("y", "gnd", "labels", "label", "target", "classes", "class")

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from gpu_mifs.arrays import is_on_gpu, is_sparse
+from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse
+from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.names import IndexNames, require_columns, require_unique
-from gpu_mifs.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.options import Options
 
 
@@ -51,7 +51,7 @@ def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) 
         require_same_order(X, y)
         dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
         return source_of(dataset, y, options, needs_target=needs_target)
-    from gpu_mifs.arrow import arrow_threads
+    from gpu_mifs._helpers.arrow import arrow_threads
     from gpu_mifs.inputs.files import shard_paths
 
     with arrow_threads(options.threads):

@@ -11,12 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpu_mifs.arrow import to_numpy
+from gpu_mifs._helpers.arrow import to_numpy
+from gpu_mifs._helpers.limits import MAX_LINE_BYTES
 from gpu_mifs.errors import EmptyError, InputError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.opening import open_text, reading
-from gpu_mifs.limits import MAX_LINE_BYTES
 
 MAX_ID = 2**32 - 1  # room for 32-bit hashes
 _BLOCK_BYTES = 2**19  # a block's work arrays stay in the cache

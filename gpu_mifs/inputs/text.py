@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpu_mifs.arrow import to_arrow, to_numpy
+from gpu_mifs._helpers.arrow import to_arrow, to_numpy
 from gpu_mifs.errors import EmptyError, InputError, OptionError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
 

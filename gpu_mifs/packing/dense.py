@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within, code_dtype, offsets_of, to_host, value_dtype
+from gpu_mifs._helpers.arrays import Array, batches_within, code_dtype, offsets_of, to_host, value_dtype
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec

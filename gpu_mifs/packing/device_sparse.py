@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, is_zero, owners_of, ranges
+from gpu_mifs._helpers.arrays import Array, is_zero, owners_of, ranges
 
 
 def rebuilt(matrix: Any, layout: str, rows: Array | None = None, columns: Array | None = None) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, is_sparse, to_host
+from gpu_mifs._helpers.arrays import Array, is_sparse, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.counting.contexts import Contexts

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
-from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.source import Schema

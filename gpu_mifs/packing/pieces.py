@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, FittedBins, LevelMap
 from gpu_mifs.counting.block import Block

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, code_dtype, ragged_sums, ranges, to_host
+from gpu_mifs._helpers.arrays import Array, code_dtype, ragged_sums, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, Rule
 from gpu_mifs.binning.rules import fit_cuts

@@ -6,7 +6,7 @@ levels of each bin added up, the tables against the classes too.
 
 import numpy as np
 
-from gpu_mifs.arrays import offsets_of, ragged_sums, to_host
+from gpu_mifs._helpers.arrays import offsets_of, ragged_sums, to_host
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Runs

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, is_on_gpu, is_zero, to_host, value_dtype
+from gpu_mifs._helpers.arrays import Array, is_on_gpu, is_zero, to_host, value_dtype
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.statistics import Columns, Extent
-from gpu_mifs.caching import cached_property
 from gpu_mifs.counting.layouts import Compressed
 from gpu_mifs.errors import InputError
 from gpu_mifs.packing import device_sparse

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within
+from gpu_mifs._helpers.arrays import Array, batches_within
+from gpu_mifs._helpers.limits import MAX_CUTS
 from gpu_mifs.binning.spec import Spec, parse_spec
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Source
-from gpu_mifs.limits import MAX_CUTS
 from gpu_mifs.options import Options
 
 PRESENCE = Spec("presence")

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
-from gpu_mifs.arrow import to_arrow
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.arrow import to_arrow
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.categories import fit_categories
 from gpu_mifs.counting.layouts import DenseCodes

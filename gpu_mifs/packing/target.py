@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts

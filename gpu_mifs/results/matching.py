@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from gpu_mifs.arrays import is_on_gpu
+from gpu_mifs._helpers.arrays import is_on_gpu
 from gpu_mifs.binning.applying import is_for_text
 from gpu_mifs.errors import InputError, suggestion
 from gpu_mifs.inputs.dataset import Dataset

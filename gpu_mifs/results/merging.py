@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import offsets_of
+from gpu_mifs._helpers.arrays import offsets_of
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.inputs.source import Schema
 from gpu_mifs.packing.packed import Fit
-from gpu_mifs.ranking import lowest_tie
 from gpu_mifs.results.scores import Scores
-from gpu_mifs.scoring import ABOUT_WORDS
+from gpu_mifs.stats.ranking import lowest_tie
+from gpu_mifs.stats.scoring import ABOUT_WORDS
 
 
 def best_of(scored: Mapping[str, Scores]) -> Scores:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import Array, offsets_of
-from gpu_mifs.arrow import to_arrow
+from gpu_mifs._helpers.arrays import Array, offsets_of
+from gpu_mifs._helpers.arrow import to_arrow
 from gpu_mifs.binning.applying import is_for_numbers, is_for_text, number_codes, value_codes
 from gpu_mifs.binning.categories import dictionary_of
 from gpu_mifs.binning.fitted import FeatureBins

@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_mifs import __version__
-from gpu_mifs.atomic import replacing
+from gpu_mifs._helpers.atomic import replacing
+from gpu_mifs._helpers.limits import MAX_FEATURES
 from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
 from gpu_mifs.errors import InputError, MifsError, one_line
 from gpu_mifs.inputs.opening import reading
-from gpu_mifs.limits import MAX_FEATURES
 from gpu_mifs.options import CLASSES, DATE_PARTS, SCORING, SELECTING, Options
 from gpu_mifs.results.selection import Kept, Selection
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import discovery_rate, feature_count, real_number
 from gpu_mifs.packing.packed import Fit
-from gpu_mifs.ranking import lowest_tie, rank, tie_priority
 from gpu_mifs.results.selection import Selection
-from gpu_mifs.scoring import Findings
+from gpu_mifs.stats.ranking import lowest_tie, rank, tie_priority
+from gpu_mifs.stats.scoring import Findings
 
 if TYPE_CHECKING:
     import pyarrow as pa

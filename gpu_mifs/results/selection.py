@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.binning.fitted import FeatureBins
 from gpu_mifs.options import feature_count
 from gpu_mifs.packing.packed import Fit
-from gpu_mifs.scoring import Findings
+from gpu_mifs.stats.scoring import Findings
 
 if TYPE_CHECKING:
     import pyarrow as pa

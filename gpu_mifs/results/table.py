@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import Array
-from gpu_mifs.arrow import text_to_arrow, to_arrow
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs.packing.packed import Fit
-from gpu_mifs.scoring import Findings
+from gpu_mifs.stats.scoring import Findings
 
 
 def feature_table(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import is_on_gpu, is_sparse, on_device, to_host
+from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse, on_device, to_host
 from gpu_mifs.inputs.containers import as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.delimited.options import CsvOptions

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, group_maxima, to_host
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, to_host
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
-from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.ranking import lowest_tie
-from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.criteria import CRITERIA, Pair
 from gpu_mifs.selection.evidence import Evidence, table_of
+from gpu_mifs.stats.measures import Sums
+from gpu_mifs.stats.ranking import lowest_tie
+from gpu_mifs.stats.scoring import Findings
 
 FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
 LATE_PICK = 128

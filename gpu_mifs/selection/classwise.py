@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts

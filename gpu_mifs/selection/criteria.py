@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gpu_mifs import measures
-from gpu_mifs.arrays import Array
-from gpu_mifs.chance import expected_information
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.errors import OptionError
-from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
+from gpu_mifs.stats import measures
+from gpu_mifs.stats.chance import expected_information
+from gpu_mifs.stats.measures import Sums
 
 
 class Pair(NamedTuple):

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, numbered, to_host
+from gpu_mifs._helpers.arrays import Array, numbered, to_host
 from gpu_mifs.backends.base import Backend
-from gpu_mifs.chance import Margin, expected_by_level
 from gpu_mifs.counting.contexts import Codes, Contexts
-from gpu_mifs.ranking import TIE
+from gpu_mifs.stats.chance import Margin, expected_by_level
+from gpu_mifs.stats.ranking import TIE
 
 # The G test is too bold where cells are empty. One more degree of freedom makes up for that.
 SPARE_SHAPE = 0.5

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.progress import track
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
@@ -14,12 +15,11 @@ from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Schema
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.progress import track
-from gpu_mifs.ranking import lowest_tie, tie_priority
-from gpu_mifs.scoring import Findings
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
 from gpu_mifs.selection.classwise import ClassWeights, ClasswiseCandidates
 from gpu_mifs.selection.evidence import Evidence, Judge
+from gpu_mifs.stats.ranking import lowest_tie, tie_priority
+from gpu_mifs.stats.scoring import Findings
 
 LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_mifs import measures
-from gpu_mifs.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array, to_host
+from gpu_mifs._helpers.memory import free_host_bytes
+from gpu_mifs._helpers.progress import track
 from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
-from gpu_mifs.measures import Sums
-from gpu_mifs.memory import free_host_bytes
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.progress import track
+from gpu_mifs.stats import measures
+from gpu_mifs.stats.measures import Sums
 
 
 def require_room(features: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import is_sparse
+from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.names import require_unique

@@ -8,23 +8,29 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import Array, batches_within, offsets_of
+from gpu_mifs._helpers.arrays import Array, batches_within, offsets_of
+from gpu_mifs._helpers.progress import log
+from gpu_mifs._helpers.threads import usable_cpus
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.engine import Job
 from gpu_mifs.inputs.names import IndexNames, find_features, require_unique
 from gpu_mifs.inputs.source import Schema, given_names
 from gpu_mifs.options import PACKING, Options
 from gpu_mifs.packing.packed import Fit
-from gpu_mifs.permutations import permutation_test
-from gpu_mifs.progress import log
-from gpu_mifs.scoring import Findings, gathered, require_room_for_classes, score_each_class, score_features
 from gpu_mifs.selection.candidates import Contenders, Running, ready_for_steps
 from gpu_mifs.selection.criteria import CRITERIA
 from gpu_mifs.selection.evidence import Evidence
 from gpu_mifs.split import column_tasks as tasks
 from gpu_mifs.split.parts import Wide, Work
 from gpu_mifs.split.runners import Handle, Runner
-from gpu_mifs.threads import usable_cpus
+from gpu_mifs.stats.permutations import permutation_test
+from gpu_mifs.stats.scoring import (
+    Findings,
+    gathered,
+    require_room_for_classes,
+    score_each_class,
+    score_features,
+)
 
 LOADED_SHARE = 3  # of a task's budget, 1 in this many bytes is for the block as it is read
 PASSING_BLOCK = 2**26  # bytes for each thread, of a block that is not kept; larger ones are slower

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, code_dtype, to_host
+from gpu_mifs._helpers.arrays import Array, code_dtype, to_host
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.containers import is_table, read_container
 from gpu_mifs.inputs.dataset import Dataset
@@ -14,12 +14,12 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
 from gpu_mifs.packing.packed import Fit, Packed
 from gpu_mifs.packing.target import Target, encode_target
-from gpu_mifs.permutations import null_scores, shuffled
 from gpu_mifs.selection.candidates import Contenders, Running
 from gpu_mifs.selection.evidence import Evidence
 from gpu_mifs.selection.greedy import candidates_for
 from gpu_mifs.selection.pairwise import scores_against
 from gpu_mifs.split.parts import Recipe, Work, loaded
+from gpu_mifs.stats.permutations import null_scores, shuffled
 
 
 class Survey(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
 from gpu_mifs.inputs.names import require_columns
 from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, reading, root_of
-from gpu_mifs.memory import free_host_bytes
 from gpu_mifs.options import Options
 from gpu_mifs.split import shard_sources
 from gpu_mifs.split.parts import Tall, Wide, blank_rows
@@ -108,7 +108,7 @@ def features_beside(columns: list[str], y: Any, options: Options) -> list[str]:
 def _read_columns(paths: list[Path], options: Options, names: list[str]) -> Dataset:
     import pyarrow as pa
 
-    from gpu_mifs.arrow import arrow_threads
+    from gpu_mifs._helpers.arrow import arrow_threads
 
     pa.default_memory_pool().release_unused()  # of the block before
     with arrow_threads(options.threads):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import is_sparse
+from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs.inputs.names import IndexNames
 from gpu_mifs.inputs.source import Schema, Source
 from gpu_mifs.split.parts import Tall, Wide, blank_rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.options import Options

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 from gpu_mifs import backends
+from gpu_mifs._helpers.memory import free_host_bytes
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.engine import Engine, Job, Whole
 from gpu_mifs.errors import BackendError, InputError
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.files import shard_paths
 from gpu_mifs.inputs.source import is_path
-from gpu_mifs.memory import free_host_bytes
 from gpu_mifs.options import Options
-from gpu_mifs.progress import log
 from gpu_mifs.split.column_blocks import ColumnBlocks
 from gpu_mifs.split.files import file_parts
 from gpu_mifs.split.parts import Tall, Wide, Work

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, code_dtype, offsets_of, to_host
+from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, to_host
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, FittedBins
 from gpu_mifs.counting.block import Block
@@ -21,7 +22,6 @@ from gpu_mifs.packing.packed import Packed
 from gpu_mifs.packing.sparse import presence_cuts
 from gpu_mifs.packing.specs import PRESENCE, Specs
 from gpu_mifs.packing.target import encode_target
-from gpu_mifs.progress import log
 from gpu_mifs.split import row_tasks as tasks
 from gpu_mifs.split.parts import Tall, Work, loaded
 from gpu_mifs.split.runners import Handle, Runner

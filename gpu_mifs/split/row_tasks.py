@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from gpu_mifs import backends
-from gpu_mifs.arrays import Array, batches_within, is_sparse, on_device, to_host, value_dtype
+from gpu_mifs._helpers.arrays import Array, batches_within, is_sparse, on_device, to_host, value_dtype
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import cycle
 from typing import Any, Protocol
 
+from gpu_mifs._helpers.progress import track
 from gpu_mifs.errors import BackendError
-from gpu_mifs.progress import track
 from gpu_mifs.split.store import Held, Store
 
 Handle = Any

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.engine import Job
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.containers import as_column

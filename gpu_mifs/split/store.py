@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, on_device, to_host
+from gpu_mifs._helpers.arrays import Array, on_device, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.errors import InputError
 

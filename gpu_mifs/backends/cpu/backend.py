@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
+from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
+from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.cpu import chance, dense, encoding, order, reducing, sparse
 from gpu_mifs.backends.cpu.jit import KERNELS
@@ -22,7 +23,6 @@ from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseC
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
-from gpu_mifs.threads import in_parallel_work, parallel_map
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
 MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper
 from gpu_mifs.backends.cpu.vectors import ordered_key
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.reducing import term
 from gpu_mifs.counting.class_gains import CHANCE_NOISE

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.encoding import fill_planes
 from gpu_mifs.backends.cpu.jit import helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, common_bits

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import bucket_map, bucket_of
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, popcount

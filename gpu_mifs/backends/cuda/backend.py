@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule, batches_within, offsets_of, on_device, ranges, value_dtype
+from gpu_mifs._helpers.arrays import (
+    Array,
+    ArrayModule,
+    batches_within,
+    offsets_of,
+    on_device,
+    ranges,
+    value_dtype,
+)
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.cuda import plans
 from gpu_mifs.backends.cuda.keys import values_of_keys

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 
 
 def values_of_keys(keys: Array, dtype: np.dtype[Any]) -> Array:

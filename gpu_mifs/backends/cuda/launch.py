@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import ArrayModule, on_device
+from gpu_mifs._helpers.arrays import ArrayModule, on_device
 from gpu_mifs.errors import BackendError
 
 OPTIONS = ("--std=c++17",)

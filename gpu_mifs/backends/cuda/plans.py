@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ranges
+from gpu_mifs._helpers.arrays import Array, ranges
 
 WARP = 32
 THREADS = 256

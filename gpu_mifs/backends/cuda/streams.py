@@ -4,9 +4,9 @@ import math
 import queue
 from collections.abc import Callable, Sequence
 
-from gpu_mifs.arrays import Array, ArrayModule
+from gpu_mifs._helpers.arrays import Array, ArrayModule
+from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import Item, Result
-from gpu_mifs.threads import in_parallel_work, parallel_map
 
 STREAMS = 2
 COPY_BYTES = 2**25  # CuPy copies through a pinned buffer as large as the array, so large ones go in pieces

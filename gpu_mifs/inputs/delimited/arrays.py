@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.arrow import to_numpy
-from gpu_mifs.threads import parallel_map
+from gpu_mifs._helpers.arrow import to_numpy
+from gpu_mifs._helpers.threads import parallel_map
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.arrow import text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.inputs.delimited.arrays import first, matches, to_mask
 from gpu_mifs.inputs.delimited.cell_error import CellError
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 from pathlib import Path
 
-from gpu_mifs.caching import cached_property
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.delimited.options import CsvOptions

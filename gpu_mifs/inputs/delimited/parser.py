@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from gpu_mifs import limits
+from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.delimited.arrays import in_parallel

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.arrow import text_to_arrow, to_arrow
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs.errors import EmptyError, InputError, suggestion
 from gpu_mifs.inputs.delimited import numbers, parser, text
 from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stacked, matches, to_mask, unstack

@@ -9,7 +9,7 @@ from pathlib import Path
 import charset_normalizer
 import pyarrow as pa
 
-from gpu_mifs import limits
+from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError
 
 Bytes = bytes | mmap.mmap

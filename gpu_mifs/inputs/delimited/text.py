@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs.arrow import text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.inputs.delimited import dates, numbers
 from gpu_mifs.inputs.delimited.arrays import first, map_stacked, matches, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError

@@ -4,18 +4,24 @@ import heapq
 
 import numpy as np
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 
 TIE = 1e-12
 
 
 def lowest_tie(best: Array, reference: Array) -> Array:
-    """What ties with `best`. `reference` is 1 for Shannon scores, and otherwise the best one's relevance."""
+    """Returns the lowest score that ties with `best`.
+
+    `reference` sets the scale of rounding errors: 1 for Shannon scores, or else the relevance of `best`.
+    """
     return best - TIE * (abs(best) + reference)
 
 
 def tie_priority(information: Array, ties: str) -> Array:
-    """Of two tied features, the one with the lower priority wins."""
+    """Numbers the features so that the lower number wins a tie.
+
+    They are numbered by falling `information` if `ties` is "relevance", and otherwise in column order.
+    """
     priority = np.arange(len(information))
     if ties == "relevance":
         priority[rank(information, True, priority.copy())] = np.arange(len(information))
@@ -23,7 +29,10 @@ def tie_priority(information: Array, ties: str) -> Array:
 
 
 def rank(scores: Array, is_shannon: bool, priority: Array) -> Array:
-    """Indices, best first: again and again, the winner among those that tie with the best one left."""
+    """Returns the indices of `scores`, best first and NaN last.
+
+    Each place goes to the lowest `priority` among the scores that tie with the best one left.
+    """
     order = np.argsort(-scores)  # NaN goes last
     defined = int(np.count_nonzero(scores == scores))
     order[defined:].sort()
@@ -45,6 +54,7 @@ def rank(scores: Array, is_shannon: bool, priority: Array) -> Array:
 
 
 def _sliding(values: list[float], floors: list[float], priority: list[int]) -> list[int]:
+    """Orders a run of falling `values`, in which the value at i ties with all down to `floors[i]`."""
     taken, tied, order = [False] * len(values), list[tuple[int, int]](), []
     best = joined = 0
     for _ in values:

@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpu_mifs import measures
-from gpu_mifs.arrays import Array, ArrayModule, to_host
+from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
+from gpu_mifs._helpers.progress import track
+from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.counting.contexts import Contexts
-from gpu_mifs.measures import Sums
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
-from gpu_mifs.progress import track
-from gpu_mifs.ranking import lowest_tie
-from gpu_mifs.scoring import Findings
-from gpu_mifs.threads import parallel_map
+from gpu_mifs.stats import measures
+from gpu_mifs.stats.measures import Sums
+from gpu_mifs.stats.ranking import lowest_tie
+from gpu_mifs.stats.scoring import Findings
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data
@@ -25,7 +25,10 @@ ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order
 
 
 def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int = 1) -> Contexts:
-    """The shuffles numbered from `first` on. Each depends only on the seed and its number."""
+    """Returns `count` shuffles of the classes, numbered from `first`.
+
+    Each depends only on the seed and its own number, so every back end and worker draws the same ones.
+    """
     xp, rows, code_bits = classes.xp, classes.rows, (classes.size - 1).bit_length()
     streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + xp.arange(first, first + count, dtype=np.uint64))
     cells = xp.empty((count, rows), np.int32)
@@ -59,7 +62,10 @@ def _mixed(counters: Array) -> Array:
 
 
 def null_scores(packed: Packed, options: Options, count: int, draw: Callable[[int, int], Contexts]) -> Array:
-    """The scores under `count` shuffles, as shuffles by features. `draw(start, number)` gives some."""
+    """Scores every feature under `count` shuffles, and returns an array of shuffles by features.
+
+    `draw(start, number)` must return that many of the shuffles, from the one at `start`.
+    """
     scores = packed.backend.xp.empty((count, packed.shape[1]))
     measure = "mi" if options.measure == "corrected_mi" else options.measure  # every shuffle has one chance
     shared = min(max(packed.backend.table_bytes // (16 * packed.classes.rows), 1), MOST_SHARED)
@@ -79,7 +85,11 @@ def permutation_test(
     classes: int,
     options: Options,
 ) -> Findings:
-    """`nulls(first, count)` scores a few shuffles at a time, within `room` bytes however many there are."""
+    """Compares the scores in `found` with those under shuffles, and returns p-values and q-values.
+
+    `nulls(first, count)` must return the scores under those shuffles, as shuffles by features. They are asked
+    for in batches of about `room` bytes, so memory does not grow with their number.
+    """
     shared = min(max(room // (16 * len(found["rows"])), 1), MOST_ASKED)
     shuffles, defined = options.permutations, np.flatnonzero(found["rows"])
     observed = found["score"][defined]
@@ -135,6 +145,7 @@ def permutation_test(
 def _null_moments(
     xp: ArrayModule, pilot: Iterator[Array], freedom: Array, rows: Array
 ) -> tuple[Array, Array]:
+    """Returns each feature's mean and standard deviation over the `pilot` batches of shuffled scores."""
     total, squares = xp.zeros((2, len(rows)))
     for scores in pilot:
         for shuffle in scores:  # one by one, so that the sums do not depend on the size of a batch

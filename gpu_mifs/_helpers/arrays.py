@@ -13,19 +13,22 @@ ArrayModule: TypeAlias = Any
 
 
 def on_device(array: Any) -> bool:
+    """Whether `array` is a dense array on a GPU."""
     return hasattr(array, "__cuda_array_interface__")
 
 
 def is_sparse(matrix: Any) -> bool:
+    """Whether `matrix` is one of SciPy's or CuPy's sparse types. It imports neither."""
     return hasattr(matrix, "tocsr")
 
 
 def is_on_gpu(matrix: Any) -> bool:
-    """Of a dense or a sparse matrix."""
+    """Whether a dense or a sparse matrix is on a GPU."""
     return on_device(getattr(matrix, "data", None) if is_sparse(matrix) else matrix)
 
 
 def to_host(array: Array) -> Array:
+    """Returns a NumPy array, which is a copy only if `array` is on a GPU."""
     return array.get() if on_device(array) else np.asarray(array)
 
 
@@ -46,6 +49,7 @@ def group_maxima(xp: ArrayModule, values: Array, group: Array, groups: int) -> A
 
 
 def offsets_of(lengths: Array, xp: ArrayModule = np) -> Array:
+    """Returns the offsets of a ragged array whose items have these lengths: 0 and then their running sum."""
     offsets = xp.zeros(len(lengths) + 1, np.int64)
     if len(lengths):
         xp.cumsum(lengths, out=offsets[1:])
@@ -60,7 +64,7 @@ def owners_of(offsets: Array, xp: ArrayModule = np) -> Array:
 
 
 def ranges(starts: Array, lengths: Array, xp: ArrayModule = np) -> tuple[Array, Array]:
-    """Every position of the ranges, end to end, and the range that each belongs to."""
+    """Returns the positions in the ranges [start, start + length), end to end, and the range of each."""
     offsets = offsets_of(lengths, xp)
     owners = owners_of(offsets, xp)
     return xp.arange(len(owners)) + (starts - offsets[:-1])[owners], owners
@@ -72,7 +76,10 @@ def ragged_sums(values: Array, offsets: Array, xp: ArrayModule = np) -> Array:
 
 
 def numbered(keys: Array) -> tuple[Array, Array]:
-    """As `np.unique` with `return_inverse`, for integers from 0 up. Small ones need no sort."""
+    """Returns the distinct keys in order, and the place of each key among them.
+
+    It equals `np.unique` with `return_inverse`, for integers from 0 up, but needs no sort if they are small.
+    """
     if not len(keys) or (span := int(keys.max()) + 1) > 16 * len(keys):
         return np.unique(keys, return_inverse=True)
     seen, numbers = np.zeros(span, bool), np.empty(span, np.int64)
@@ -90,6 +97,7 @@ def batches_within(sizes: Array, budget: int) -> list[slice]:
 
 
 def code_dtype(levels: int) -> type[np.integer[Any]]:
+    """Returns the narrowest type that holds the codes of this many levels."""
     return np.uint8 if levels <= 2**8 else np.uint16 if levels <= 2**16 else np.int32
 
 

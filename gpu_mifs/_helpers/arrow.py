@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpu_mifs.arrays import Array, offsets_of
-from gpu_mifs.threads import usable_cpus
+from gpu_mifs._helpers.arrays import Array, offsets_of
+from gpu_mifs._helpers.threads import usable_cpus
 
 
 def to_arrow(numbers: Array, known: Array | None = None) -> pa.Array:
-    """Numbers or booleans, null where they are not `known`."""
+    """Wraps numbers or booleans as an Arrow array, with a null wherever the mask `known` is false."""
     numbers = np.ascontiguousarray(numbers)
     data = np.packbits(numbers, bitorder="little") if numbers.dtype == bool else numbers
     validity = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
@@ -22,6 +22,7 @@ def to_arrow(numbers: Array, known: Array | None = None) -> pa.Array:
 
 
 def text_to_arrow(texts: Sequence[str]) -> pa.Array:
+    """Makes an Arrow array of strings. A lone surrogate, which UTF-8 cannot hold, becomes "?"."""
     encoded = [text.encode(errors="replace") for text in texts]
     offsets = offsets_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
     buffers = pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))
@@ -46,6 +47,7 @@ def to_numpy(numbers: pa.Array) -> Array:
 
 
 def null_mask(values: pa.Array) -> Array:
+    """Returns a NumPy mask that is true where `values` is null."""
     if not values.null_count:
         return np.zeros(len(values), bool)
     if (validity := values.buffers()[0]) is None:
@@ -57,6 +59,7 @@ def null_mask(values: pa.Array) -> Array:
 
 
 def filled(numbers: pa.Array, filler: Any) -> Array:
+    """Returns the numbers as a NumPy array, with `filler` in place of each null."""
     return (
         np.where(null_mask(numbers), filler, to_numpy(numbers)) if numbers.null_count else to_numpy(numbers)
     )

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, ArrayModule
-from gpu_mifs.caching import cached_property
-from gpu_mifs.chance import expected_information
+from gpu_mifs._helpers.arrays import Array, ArrayModule
+from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms
+from gpu_mifs.stats.chance import expected_information
 
 EPSILON = float(np.finfo(np.float64).eps)
 NEAR_SHANNON = 1e-3  # of order 1
@@ -83,7 +83,7 @@ class Sums:
 
 
 def score(sums: Sums, measure: str, order: float, side: str) -> Array:
-    """The measure for each context and feature. `corrected_mi` takes a single context."""
+    """Returns the measure, in an array of contexts by features. `corrected_mi` takes a single context."""
     xp = sums.contexts.xp
     if 0 < abs(order - 1) < NEAR_SHANNON:
         return _near_shannon(sums, order, side)
@@ -99,11 +99,13 @@ def score(sums: Sums, measure: str, order: float, side: str) -> Array:
 
 
 def beyond_chance(information: Array, chance: Array) -> Array:
+    """Subtracts `chance` from `information`. A difference within rounding error becomes exactly 0."""
     corrected = information - chance
     return corrected * (abs(corrected) > CHANCE_NOISE) + 0.0
 
 
 def _ratio(xp: ArrayModule, part: Array, whole: Array) -> Array:
+    """Returns part / whole, at most 1, and 0 where both are 0."""
     return xp.minimum(part / xp.where(whole > 0, whole, 1.0), 1.0)
 
 
@@ -126,7 +128,7 @@ def arimoto(sums: Sums, order: float, side: str) -> Array:
 
 
 def _near_shannon(sums: Sums, order: float, side: str) -> Array:
-    """Here a/(a-1) would magnify rounding, so the score is interpolated from orders further out."""
+    """Scores an order close to 1 by interpolating, since the factor a/(a-1) would magnify rounding there."""
     nodes, total = [1 + 2 * NEAR_SHANNON * step for step in range(-2, 3)], 0.0
     for node in nodes:
         weight = math.prod((order - other) / (node - other) for other in nodes if other != node)
@@ -135,6 +137,7 @@ def _near_shannon(sums: Sums, order: float, side: str) -> Array:
 
 
 def _log_ratio(xp: ArrayModule, split: Norms, whole: Norms, groups: int) -> Array:
+    """Returns ln(split / whole) for two sums of norms, each over at most `groups` groups."""
     # The integers and the floats are subtracted apart, so a rare word's tiny difference survives.
     gain = (split.peaks - whole.peaks) + (split.excess - whole.excess)
     # An independent table leaves only the rounding of a sum over its groups.

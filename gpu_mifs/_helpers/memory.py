@@ -1,6 +1,6 @@
 """How much memory this process may still use."""
 
-from gpu_mifs import control_groups
+from gpu_mifs._helpers import control_groups
 
 SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from gpu_mifs import measures
-from gpu_mifs.arrays import Array, ragged_sums, to_host
+from gpu_mifs._helpers.arrays import Array, ragged_sums, to_host
+from gpu_mifs._helpers.memory import SURELY_FITS, free_host_bytes
 from gpu_mifs.binning.fitted import Rule
 from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import OptionError
-from gpu_mifs.measures import Sums
-from gpu_mifs.memory import SURELY_FITS, free_host_bytes
 from gpu_mifs.options import Options
 from gpu_mifs.packing.packed import Packed
+from gpu_mifs.stats import measures
+from gpu_mifs.stats.measures import Sums
 
 # Host arrays in column order: score, mi, entropy, rows and levels; f and fc, the sums that greedy
 # criteria build on; ABOUT_WORDS, which are -1 for other features;
@@ -24,6 +24,10 @@ BYTES_PER_CLASS_SCORE = 80  # the findings about one feature and one class
 
 
 def score_features(packed: Packed, options: Options, chance_in_tables: bool = False) -> Findings:
+    """Counts every feature against the classes, and returns the scores with all that a result shows.
+
+    With `chance_in_tables`, the columns of a table get `chance` under any Shannon measure.
+    """
     with_chance = chance_in_tables and packed.fit.schema.kind == "table" and options.alpha == 1
     parts = []
     for block, counts, is_scored, words in _counted(packed):
@@ -52,7 +56,7 @@ def require_room_for_classes(classes: int, features: int, options: Options) -> N
 
 
 def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
-    """Each class against the rest, from one count."""
+    """Scores every feature for each class against the rest, from one count. The keys are class codes."""
     classes, xp = packed.classes, packed.backend.xp
     parts: dict[int, list[tuple[Array, Findings]]] = {
         code: [] for code in np.flatnonzero(classes.host_totals).tolist()
@@ -72,9 +76,10 @@ def score_each_class(packed: Packed, options: Options) -> dict[int, Findings]:
 
 
 def _counted(packed: Packed) -> Iterator[tuple[Block, Counts, bool, Array]]:
-    """Batches with their tables, whether to score those, and the words whose first slot is "not zero".
+    """Counts the features in batches. Yields a batch, its tables, whether to score them, and its words.
 
-    Sparse features that are not binned by presence come twice, the second time as words.
+    The words are the places in the batch of features whose first slot means "not zero". A sparse feature that
+    is not binned by presence comes twice: once to be scored, and once as a word.
     """
     by_presence = packed.fit.bins.gather("rules") == Rule.PRESENCE
     for whole in packed.blocks:
@@ -87,7 +92,7 @@ def _counted(packed: Packed) -> Iterator[tuple[Block, Counts, bool, Array]]:
 
 
 def _top_classes(block: Block, counts: Counts, words: Array, classes: Contexts) -> tuple[Findings, Array]:
-    """For some features of a batch: `present` and `top_class`, and their rows in that class."""
+    """Returns `present` and `top_class` for the `words` of a batch, and their rows in that class."""
     slots = slice(None) if len(words) == block.slots.total else block.slot_offsets[words]
     top, top_rows = (to_host(own)[slots] for own in counts.top_classes(block.backend.terms(classes.rows)))
     present = to_host(counts.slot_rows)[slots].astype(np.int64)
@@ -97,11 +102,13 @@ def _top_classes(block: Block, counts: Counts, words: Array, classes: Contexts) 
 
 
 def _rates(in_class: Array, present: Array, class_rows: Array, rows: int) -> Findings:
+    """Returns the share of a class's rows that hold each word, and the share of all other rows."""
     elsewhere = (present - in_class) / np.maximum(rows - class_rows, 1)
     return {"rate": in_class / np.maximum(class_rows, 1), "rate_elsewhere": elsewhere}
 
 
 def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
+    """Turns the sums of one batch into its findings, on the host. A feature with no usable row scores NaN."""
     block, all_rows, slot_rows = sums.block, sums.contexts.rows, to_host(sums.counts.slot_rows)
     rows, offsets = all_rows - block.hidden_rows, block.slot_offsets
     has_level_zero = ragged_sums(slot_rows, offsets) < all_rows
@@ -119,6 +126,7 @@ def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
 
 
 def gathered(parts: Iterable[tuple[Array, Findings]], features: int) -> Findings:
+    """Merges findings into column order. Each part is some features' indices and the findings about them."""
     whole: Findings = {}
     for indices, found in parts:
         if len(indices) == features and (indices[1:] > indices[:-1]).all():

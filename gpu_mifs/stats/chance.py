@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs.arrays import Array, batches_within, numbered, offsets_of, ranges, to_host
+from gpu_mifs._helpers.arrays import Array, batches_within, numbered, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.block import Block, Counts
 

@@ -6,7 +6,7 @@ It is the estimate that scikit-learn's `mutual_info_regression` makes. In one di
 import numpy as np
 from scipy.special import digamma
 
-from gpu_mifs.arrays import Array
+from gpu_mifs._helpers.arrays import Array
 
 
 def information_in_nats(levels: Array, numbers: Array, neighbours: int) -> float:

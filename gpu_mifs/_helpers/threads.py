@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, TypeVar
 
-from gpu_mifs import control_groups
+from gpu_mifs._helpers import control_groups
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,7 +18,7 @@ _cpu_limit = cache(control_groups.cpu_limit)
 
 
 def usable_cpus() -> int:
-    """Those of the job or container, which may be far fewer than the machine's."""
+    """Counts the CPUs that this job or container may use, which may be far fewer than the machine's."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cpus, _cpu_limit() or cpus)
 
@@ -33,11 +33,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def in_parallel_work() -> bool:
+    """Whether this thread is running an item of `parallel_map`."""
     return getattr(_this_thread, "busy", False)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """The results in order. The calling thread works too, and calls from within the work run serially."""
+    """Calls `function` on each item, on up to `threads` threads, and returns the results in order.
+
+    The calling thread works too. A call from within the work runs serially, so the pool cannot deadlock.
+    """
     if min(threads, len(items)) <= 1 or in_parallel_work():
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)

@@ -14,7 +14,10 @@ log = logging.getLogger("gpu_mifs")
 
 
 def track(items: Iterable[Item], total: int, label: str, shown: bool | None) -> Iterable[Item]:
-    """With `shown` None there is a bar only on a terminal, so that logs stay clean."""
+    """Yields `items`, and reports progress under `label`.
+
+    `shown` turns the bar on or off. If it is None there is a bar only on a terminal, so that logs stay clean.
+    """
     if log.isEnabledFor(logging.INFO):
         items, shown = _logged(items, total, label), bool(shown)
     if not (sys.stderr is not None and sys.stderr.isatty() if shown is None else shown):
@@ -25,6 +28,7 @@ def track(items: Iterable[Item], total: int, label: str, shown: bool | None) -> 
 
 
 def _logged(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+    """Yields `items`, with a line in the log every few seconds and at the end."""
     last = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item

@@ -1,0 +1,1 @@
+"""Plumbing that every part uses: arrays, threads, memory, progress and files."""
