@@ -144,7 +144,7 @@ def mutual_info_classif(
     if classes is not None and classes.dtype.kind == "f" and bool((classes % 1 > 0).any()):
         raise InputError("y holds fractions, so it is an amount and not classes; use mutual_info_regression")
     discrete = _discrete_mask(discrete_features, X)
-    keeps_levels = discrete & (bins == "auto" or not isinstance(discrete_features, str))
+    keeps_levels = discrete & _discrete_are_unbinned(discrete_features, bins)
     # The rarer kind is named column by column, so features that are all alike cost no loop.
     common, rare, exceptions = (
         ("categorical", bins, ~keeps_levels)
@@ -181,9 +181,7 @@ def mutual_info_regression(
     X, numbers = _rows_by_columns(X), to_host(as_array(y, "y"))
     numbers = column_or_1d(check_array(numbers, ensure_2d=False, dtype=np.float64, input_name="y"))
     check_consistent_length(np.empty(X.shape[0], bool), numbers)
-    discrete = _discrete_mask(discrete_features, X) & (
-        bins == "auto" or not isinstance(discrete_features, str)
-    )
+    discrete = _discrete_mask(discrete_features, X) & _discrete_are_unbinned(discrete_features, bins)
     nats = np.zeros(len(discrete))
     if not discrete.all():
         target_bins = f"auto:{AUTO.for_target(len(numbers)).bins}"  # so whole numbers are amounts too
@@ -229,6 +227,11 @@ def _column_of_each_feature(scores: Scores, X: Any) -> Array:
     labels = X.column_names if is_table(X) else getattr(X, "columns", range(X.shape[1]))
     place_of = {str(label): place for place, label in enumerate(labels)}
     return np.array([place_of[dates[name][0] if name in dates else name] for name in scores.names])
+
+
+def _discrete_are_unbinned(discrete_features: Any, bins: str) -> bool:
+    """A rule in `bins` applies to discrete features too, unless the caller has named them."""
+    return bins == "auto" or not isinstance(discrete_features, str)
 
 
 def _discrete_mask(discrete_features: Any, X: Any) -> Array:

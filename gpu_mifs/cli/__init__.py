@@ -76,7 +76,9 @@ def _log_progress() -> None:
 
 
 def _note(message: Warning | str, *where: object, **more: object) -> None:
-    print("gpu-mifs: note:", message, file=sys.stderr)
+    from gpu_mifs.cli.output import notice  # which loads PyArrow
+
+    notice(str(message))
 
 
 def _refuse(message: str) -> int:

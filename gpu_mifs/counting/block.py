@@ -140,8 +140,11 @@ class Block:
             return None
         if layout.presence.by_column is None and layout.by_column is not None:  # spares a second transpose
             layout.presence.by_column = layout.by_column._replace(data=None)
+        return self._with_two_levels(layout.presence)
+
+    def _with_two_levels(self, layout: SparseCodes) -> "Block":
         none = np.zeros_like(self.levels)
-        return replace(self, layout=layout.presence, levels=none + 2, hidden_rows=none)
+        return replace(self, layout=layout, levels=none + 2, hidden_rows=none)
 
     def expect(self, features: Array) -> None:
         """Readies the codes of some features, so that transposing all of a CSR layout may never be needed."""

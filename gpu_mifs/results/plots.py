@@ -33,7 +33,12 @@ def require_matplotlib() -> None:
 
 
 def plot_scores(scores: "Scores", k: int | str, ax: Any) -> Any:
-    return _bars(scores.keep(k=k if k == "all" else whole_number("k", k, 1)), ax)
+    return _bars(_best(scores, k), ax)
+
+
+def _best(result: "Scores | Selection", k: int | str) -> "Selection":
+    """The features to draw, of which `k` must ask for at least one."""
+    return result.keep(k=k if k == "all" else whole_number("k", k, 1))
 
 
 def plot_classes(
@@ -44,7 +49,7 @@ def plot_classes(
         raise OptionError(
             f"a plot holds 1 to {MOST_PANELS} classes, not {len(by_class):,}; give gm.plot_classes fewer"
         )
-    kept = [own.keep(k=k if k == "all" else whole_number("k", k, 1)) for own in by_class.values()]
+    kept = [_best(own, k) for own in by_class.values()]
     across = math.ceil(math.sqrt(len(kept)))
     down, bars = math.ceil(len(kept) / across), min(max(map(len, kept)), MOST_NAMED)
     figure = figure or _new_figure()
@@ -76,9 +81,8 @@ def plot_selection(selection: "Selection", ax: Any) -> Any:
     if method in SUMMED_METHODS:  # the sum grows with every pick, and would flatten the relevance
         curves["criterion per earlier pick"] = table["score"].to_numpy() / np.maximum(steps - 1, 1)
     elif method != "mim":
-        curves["criterion, added over the classes" if method == "classwise" else "criterion"] = table[
-            "score"
-        ].to_numpy()
+        label = "criterion, added over the classes" if method == "classwise" else "criterion"
+        curves[label] = table["score"].to_numpy()
     (colours, classes), keys = _class_colours(selection), {}
     for number, (label, values) in enumerate(curves.items()):
         # Where words have the colours of their classes, the curves are told apart by their dashes.

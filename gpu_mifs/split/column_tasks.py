@@ -1,6 +1,7 @@
 """What runs where a block of columns lies. Whatever leaves a task for another block is on the host."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
 from gpu_mifs.packing.packed import Fit, Packed
 from gpu_mifs.packing.target import Target, encode_target
-from gpu_mifs.selection.candidates import Contenders, Running
+from gpu_mifs.selection.candidates import Candidates, Contenders, Running
 from gpu_mifs.selection.evidence import Evidence
 from gpu_mifs.selection.greedy import candidates_for
 from gpu_mifs.selection.pairwise import scores_against
@@ -149,12 +150,17 @@ def contenders(state: tuple[Running, Contenders]) -> Contenders:
     return state[1]
 
 
+def _for_reading(packed: Packed, state: tuple[Running, Any], options: Options) -> Candidates:
+    """The candidates after a step. They share its arrays, so they must not take another."""
+    return candidates_for(packed, replace(state[0]), options)
+
+
 def describe(packed: Packed, state: tuple[Running, Any], options: Options, feature: int) -> Contenders:
-    return candidates_for(packed, state[0].copy(), options).describe(np.array([feature]))
+    return _for_reading(packed, state, options).describe(np.array([feature]))
 
 
 def evidence(
     packed: Packed, state: tuple[Running, Any], options: Options, feature: int, *earlier: Codes
 ) -> Evidence:
-    candidates = candidates_for(packed, state[0].copy(), options)
+    candidates = _for_reading(packed, state, options)
     return candidates.evidence(feature, packed.codes(feature), lambda number: _here(packed, earlier[number]))

@@ -84,8 +84,7 @@ class ShardedBlock(Block):
         if layout.presence is None:
             return None
         pieces = [layout.runner.hold(tasks.by_presence, piece) for piece in layout.pieces]
-        none = np.zeros_like(self.levels)
-        return replace(self, layout=replace(layout, pieces=pieces), levels=none + 2, hidden_rows=none)
+        return self._with_two_levels(replace(layout, pieces=pieces))
 
     def stored_codes(self) -> Array:
         return self.layout.holders[self.columns]
