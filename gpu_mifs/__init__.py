@@ -12,11 +12,10 @@ from gpu_mifs.errors import BackendError, InputError, MifsError, MifsWarning, Op
 
 if TYPE_CHECKING:
     from gpu_mifs.api import pack, pairwise, score, score_classes, score_tables, select
-    from gpu_mifs.packing.packed import Packed
+    from gpu_mifs.execution.packed import Packed
     from gpu_mifs.results.plots import plot_classes
-    from gpu_mifs.results.saved import load
     from gpu_mifs.results.scores import Scores
-    from gpu_mifs.results.selection import Selection
+    from gpu_mifs.results.selection import Selection, load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,11 +24,11 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "Packed": "packing.packed",
+    "Packed": "execution.packed",
     "Scores": "results.scores",
     "Selection": "results.selection",
     "plot_classes": "results.plots",
-    "load": "results.saved",
+    "load": "results.selection",
 }
 
 

@@ -14,10 +14,6 @@ class InputError(MifsError):
     """The data, or a file, cannot be used."""
 
 
-class EmptyError(InputError):
-    """There is no row or no word, which is no fault in one shard among several."""
-
-
 class OptionError(MifsError):
     """An option has a wrong value, or does not go with another."""
 

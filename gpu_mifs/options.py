@@ -86,6 +86,7 @@ class Options:
     client: Any = _option(RUNNING, None, "a Dask client, whose workers then read and count")
 
     csv: CsvOptions = field(default_factory=CsvOptions)
+    among_other_tables: bool = False  # under `score_tables`, where `column_bins` may name their columns too
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], groups: Iterable[int], call: str) -> "Options":
@@ -106,10 +107,6 @@ class Options:
     def csv_names(self) -> list[str]:
         """The options for CSV files that are set."""
         return [name for name in _CSV_NAMES if getattr(self.csv, name) not in (None, ())]
-
-    def for_a_shard(self) -> "Options":
-        """Without what applies only to all shards together."""
-        return replace(self, min_df=1, names=None, labels=None)
 
     def changed(self, **values: Any) -> "Options":
         return replace(self, **values)

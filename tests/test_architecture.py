@@ -1,6 +1,7 @@
 """Imports flow one way, and heavy libraries load only when they are used."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -21,9 +22,8 @@ LAYERS = [
     "packing",
     "stats",
     "selection",
-    "engine results",
-    "split",
-    "placement",
+    "results",
+    "execution",
     "api",
     "sklearn cli",
     "__init__ __main__",
@@ -55,6 +55,23 @@ def test_imports_flow_one_way():
             if other != own and LAYER_OF[other] >= LAYER_OF[own]:
                 backwards.append(f"{path.relative_to(PACKAGE)} imports {other}")
     assert backwards == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those for annotations, count too."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    del paths["gpu_mifs"]  # which only names the others
+    imports = {name: set() for name in paths}
+    for name, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            for alias in node.names if isinstance(node, ast.ImportFrom) else ():
+                module = f"{node.module}.{alias.name}"
+                imports[name].add(module if module in paths else node.module)
+    assert set(graphlib.TopologicalSorter(imports).static_order()) >= set(paths)
 
 
 @pytest.mark.parametrize(

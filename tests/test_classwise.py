@@ -10,8 +10,8 @@ import pytest
 
 import gpu_mifs as gm
 from gpu_mifs.backends.cpu.chance import MOST_BY_CHANCE
-from gpu_mifs.counting import block
 from gpu_mifs.counting.expectation import approximate_term
+from gpu_mifs.packing import blocks
 from tests import reference
 from tests.test_selection import CONTAINERS, ROUNDING, conditional, entropy, force_sleep, information
 
@@ -95,16 +95,18 @@ def test_sleepers_catch_up(backend, seed, container, monkeypatch):
 @pytest.mark.parametrize("container", ["dense", "sparse"])
 @pytest.mark.parametrize("seed", range(3))
 def test_tables_that_are_counted_by_sorting(backend, seed, container, monkeypatch):
-    monkeypatch.setattr(block.Block, "_split", lambda self, size, cells: ([], self.take(slice(None))))
+    monkeypatch.setattr(blocks.Block, "_split", lambda self, size, cells: ([], self.take(slice(None))))
     assert_every_step(seed, container, 8, backend=backend)
 
 
 @pytest.mark.parametrize("container", ["dense", "sparse"])
 @pytest.mark.parametrize("seed", range(3))
 def test_blocks_and_shards(backend, seed, container, monkeypatch):
-    monkeypatch.setattr("gpu_mifs.placement._bytes_per_value", lambda *_: 10**6)  # as if nothing fitted
-    monkeypatch.setattr("gpu_mifs.split.column_blocks.LOADED_SHARE", 64)
-    monkeypatch.setattr("gpu_mifs.split.row_tasks.BYTES_PER_ENTRY", 512)
+    monkeypatch.setattr(
+        "gpu_mifs.execution.placement._bytes_per_value", lambda *_: 10**6
+    )  # as if nothing fitted
+    monkeypatch.setattr("gpu_mifs.execution.grouping.LOADED_SHARE", 64)
+    monkeypatch.setattr("gpu_mifs.inputs.matrix_tiles.BYTES_PER_ENTRY", 512)
     assert_every_step(seed, container, 8, backend=backend, memory_limit=2**16)
 
 

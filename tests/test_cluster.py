@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import pickle
 import re
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,9 @@ import gpu_mifs as gm
 from gpu_mifs.cli import main
 from gpu_mifs.selection import greedy
 from tests import split_data
+from tests.random_inputs import KINDS, random_case, row_cuts, written
 from tests.split_data import assert_same
+from tests.test_any_chunking import assert_same_answers, generator
 
 dask, da, dd, distributed = map(pytest.importorskip, ["dask", "dask.array", "dask.dataframe", "distributed"])
 
@@ -73,6 +77,54 @@ def test_dask_collections(client):
     assert_same(got, gm.score(texts, "y", text="body", min_df=2))
 
 
+@pytest.mark.parametrize(("kind", "suffix"), KINDS[::2])
+def test_any_chunking_of_files(client, tmp_path, kind, suffix):
+    case = random_case(kind, rng := generator(kind, suffix, "cluster"))
+    data = written(case, suffix, tmp_path / "shards", rng)
+    assert_same_answers(
+        data, data, case.options, rng, client=client, memory_limit=4 * case.limit, backend="numpy"
+    )
+
+
+@pytest.mark.parametrize("kind", ["table", "text", "dense", "sparse"])
+def test_any_chunking_of_collections(client, kind):
+    X, y, options, limit = random_case(kind, rng := generator(kind, "collection"))
+    cuts = row_cuts(X.shape[0], rng)
+    if kind in ("table", "text"):
+        X = X.to_pandas(date_as_object=False)
+        collection = dd.from_delayed([dask.delayed(X[rows]) for rows in cuts], X[:0])
+    else:
+        chunks = tuple(rows.stop - rows.start for rows in cuts), int(rng.integers(5, 50))
+        collection = da.from_array(X.toarray() if kind == "sparse" else X, chunks)
+        collection = collection.map_blocks(sparse.csr_matrix) if kind == "sparse" else collection
+    assert_same_answers(
+        (collection, y), (X, y), options, rng, client=client, memory_limit=4 * limit, backend="numpy"
+    )
+
+
+@pytest.mark.parametrize("call", [gm.score, partial(gm.select, k=3)], ids=["score", "select"])
+def test_what_reaches_the_client_does_not_grow_with_the_non_zeros(client, tmp_path, monkeypatch, call):
+    received, gather = [], client.gather
+
+    def measured(*arguments, **options):
+        results = gather(*arguments, **options)
+        received[-1] += len(pickle.dumps(results))
+        return results
+
+    monkeypatch.setattr(client, "gather", measured)
+    y = np.arange(4000) % 1000
+    for density in 0.02, 0.2:
+        X = sparse.random_array((4000, 2000), density=density, format="csr", rng=0)
+        for number in range(4):
+            sparse.save_npz(
+                tmp_path / f"{number}.npz", X[1000 * number : 1000 * (number + 1)], compressed=False
+            )
+        received.append(0)
+        got = call(tmp_path, y, bins="presence", client=client, backend="numpy", memory_limit="100MB")
+    assert_same(got, call(X, y, bins="presence"))
+    assert 0 < received[1] < 1.2 * received[0] < X.nnz  # ten times the entries, and under a byte for each
+
+
 REORDERINGS = {
     "sorted": lambda frame: frame.sort_values("ties"),
     "shuffled": lambda frame: frame.shuffle("ties"),
@@ -110,7 +162,7 @@ def test_a_target_that_was_not_reordered_with_its_frame_is_refused(client, copie
 
 @pytest.mark.parametrize("random", [False, True])
 def test_lost_rows_are_computed_again_only_if_they_come_out_the_same(client, copies, random):
-    from gpu_mifs.split.computed_once import computed_once
+    from gpu_mifs.execution.computed_once import computed_once
 
     held, _ = computed_once(client, REORDERINGS["random"](copies) if random else copies, "y")
     before = client.compute(held).result()

@@ -9,11 +9,12 @@ import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
-from gpu_mifs import api, backends, placement
+from gpu_mifs import api, backends
 from gpu_mifs._helpers import threads
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.counting.layouts import Compressed
+from gpu_mifs.execution import group_tasks, placement
 from tests import split_data
 from tests.split_data import assert_same
 
@@ -53,7 +54,8 @@ def failing_once(monkeypatch, fail):
         calls.append(None)
         return fail() if len(calls) == 1 else pack(*arguments, **options)
 
-    monkeypatch.setattr(placement, "pack_source", packing)
+    for module in placement, group_tasks:
+        monkeypatch.setattr(module, "pack_source", packing)
     return calls
 
 

@@ -11,8 +11,16 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from gpu_mifs import backends
+from gpu_mifs.execution.grid import Grid
+from gpu_mifs.execution.runners import LocalRunner, value_of
+from gpu_mifs.execution.scanning import Request
+from gpu_mifs.execution.settings import Settings
+from gpu_mifs.inputs.dataset import Reading
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.inputs.delimited.reader import column_names, read_delimited
+from gpu_mifs.inputs.delimited.reader import read_delimited
+from gpu_mifs.inputs.files import Files
+from gpu_mifs.options import Options
 
 CLEAN = "name,amount,count,day\nZoë,1234.5,1200,2024-01-31\nAl,-0.25,,2024-02-01\n,,7,\n"
 TABLE = {
@@ -24,13 +32,24 @@ TABLE = {
 GERMAN = "name;amount;count;day\nZoë;1.234,5;1.200;31.01.2024\nAl;-0,25;;01.02.2024\n;;7;\n"
 
 
-@pytest.fixture
-def read(tmp_path):
+def in_chunks(paths, reading):
+    """The table that a job under a memory limit sees."""
+    settings = Settings(Options(backend=backends.load("numpy")), 2**16, 2**16)
+    grid = Grid.scanned([Files(paths, "CSV", paths[0].parent)], Request(reading), LocalRunner(), settings)
+    return value_of(grid.columns()).features
+
+
+@pytest.fixture(params=[read_delimited, in_chunks], ids=["whole", "in chunks"])
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr("gpu_mifs.inputs.delimited.chunks.LEAST_BLOCK_BYTES", 8)
+    monkeypatch.setattr("gpu_mifs._helpers.memory.SURELY_FITS", 2**30)
+
     def read(*contents, suffix=".csv", as_text=(), columns=None, **options):
         paths = [tmp_path / f"part{index}{suffix}" for index in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_delimited(paths, CsvOptions(**options), as_text=as_text, columns=columns)
+        monkeypatch.setattr("gpu_mifs.inputs.delimited.chunks.MOST_BLOCK_BYTES", len(contents[0]) // 5 + 8)
+        return request.param(paths, Reading(CsvOptions(**options), columns, as_text))
 
     return read
 
@@ -71,7 +90,7 @@ def test_every_way_of_saving_gives_the_same_table(read, tmp_path, form):
     table = read(SAVED_AS[form])
     assert table.to_pydict() == TABLE
     assert table.schema.types == [pa.string(), pa.float64(), pa.int64(), pa.date32()]
-    assert column_names([tmp_path / "part0.csv"], CsvOptions()) == list(TABLE)
+    assert table.column_names == list(TABLE)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +105,7 @@ def test_every_way_of_saving_gives_the_same_table(read, tmp_path, form):
 def test_archives(read, suffix, compress):
     archive = compress(GERMAN.encode("utf-16"))
     assert read(archive, suffix=suffix).to_pydict() == TABLE
-    with pytest.raises(ValueError, match="damaged or cut short"):
+    with pytest.raises(ValueError, match="cut short or damaged"):
         read(archive[:-12], suffix=suffix)
 
 
@@ -229,7 +248,7 @@ def test_pandas_is_not_imported(tmp_path):
     (tmp_path / "a.csv").write_text(GERMAN + ";;;\n", encoding="utf-8")
     script = (
         "import sys, pathlib; from gpu_mifs.inputs.delimited import reader;"
-        "reader.read_delimited([pathlib.Path(sys.argv[1])], reader.CsvOptions());"
+        "reader.read_delimited([pathlib.Path(sys.argv[1])], reader.Reading());"
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run(
@@ -240,7 +259,7 @@ def test_pandas_is_not_imported(tmp_path):
 def test_a_mapped_file_reads_as_a_loaded_one(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv").write_text("title\n\na,b,c\n1,x,2.5\n2,y,\n")
     monkeypatch.setattr("gpu_mifs.inputs.delimited.source._MAP_FROM_BYTES", 1)
-    assert read_delimited([path], CsvOptions()).to_pydict() == {
+    assert read_delimited([path], Reading()).to_pydict() == {
         "a": [1, 2],
         "b": ["x", "y"],
         "c": [2.5, None],

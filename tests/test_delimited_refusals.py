@@ -6,6 +6,7 @@ import pytest
 
 from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError, OptionError
+from gpu_mifs.inputs.dataset import Reading
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.delimited.reader import read_delimited
 from tests.test_delimited import CLEAN, SAVED_AS, one_column, read
@@ -59,8 +60,8 @@ def test_a_refusal_names_the_shard(read, odd):
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(InputError, match=r"cannot read .*absent\.csv"):
-        read_delimited([tmp_path / "absent.csv"], CsvOptions())
+    with pytest.raises(InputError, match=r"absent\.csv does not exist"):
+        read_delimited([tmp_path / "absent.csv"], Reading())
 
 
 def test_the_line_limit(read, monkeypatch):

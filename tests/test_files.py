@@ -13,8 +13,10 @@ from scipy import io as scipy_io
 from scipy import sparse
 
 from gpu_mifs.errors import InputError
+from gpu_mifs.inputs import readers
+from gpu_mifs.inputs.dataset import Reading
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.inputs.files import file_format, read_files, shard_paths
+from gpu_mifs.inputs.files import Files, file_format, list_files
 from gpu_mifs.inputs.labels import read_labels
 
 X = np.array([[0, 1.5], [2, 0], [0, 0]])
@@ -29,7 +31,11 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 
 def read(source, **options):
-    return read_files(shard_paths(source), CsvOptions(), **options)
+    return readers.read(list_files(source), Reading(**options))
+
+
+def shard_paths(source):
+    return list_files(source).paths
 
 
 def write(name, content=b"a,b\n1,2\n"):
@@ -77,7 +83,7 @@ def test_refused_paths(files, source, message):
 
 def test_a_missing_shard_is_named():
     with pytest.raises(InputError, match=r"b\.csv does not exist"):
-        read_files([write("a.csv"), Path("b.csv")], CsvOptions())
+        readers.read(Files([write("a.csv"), Path("b.csv")], "CSV", Path()), Reading())
 
 
 @pytest.mark.parametrize(
@@ -161,7 +167,7 @@ def test_table_shards_match_by_name_and_widen():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (TABLE.select(["size"]), "only one has the column 'colour'"),
+        (TABLE.select(["size"]), "only one has 'colour'"),
         (TABLE.rename_columns(["colour", "size"]), "same type"),
         (TABLE.rename_columns(["size", "size"]), "2 columns named 'size'"),
     ],
@@ -217,7 +223,8 @@ def test_refused_matrices(save, message):
 def test_a_matlab_file_loads_no_other_library():
     MATRIX_WRITERS["labelled.mat"]("m.mat")
     code = (
-        "import sys; from gpu_mifs.inputs.files import *; read_files(shard_paths(sys.argv[1]), None);"
+        "import sys; from gpu_mifs.inputs import files, readers;"
+        "readers.read(files.list_files(sys.argv[1]), None);"
         "assert not {'pyarrow', 'pandas', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, Path.cwd()], cwd=Path(__file__).parents[1], check=True)

@@ -77,7 +77,8 @@ def test_cuda_runs_every_kernel_and_instance(fresh):
 
 
 def count_wide_codes(backend, X, x, y, levels):
-    packed = gm.pack(X, y, bins=f"width:{levels}", target_bins="categorical", backend=backend)
+    packed = gm.pack(X, y, bins=f"width:{levels}", target_bins="categorical", backend=backend).resident
+    count = backend.count_sparse if sparse.issparse(X) else backend.count_dense
     [block] = packed.blocks
     codes = np.searchsorted(packed.fit.bins.describe()[0].cuts, x)
     wanted = np.zeros((len(np.unique(y)), levels), np.int32)
@@ -88,11 +89,11 @@ def count_wide_codes(backend, X, x, y, levels):
         block.levels, wanted = np.array([5]), wanted[:, :5]
     elif levels * len(wanted) > 10**6:
         return
-    np.testing.assert_array_equal(backend.count(block, packed.classes).get()[0], wanted[:, 1:])
+    np.testing.assert_array_equal(count(block, packed.classes).get()[0], wanted[:, 1:])
     if sparse.issparse(X):
-        by_row = block.by_row()
+        by_row = backend.by_row(block.layout)
         block.layout.by_row = by_row._replace(indices=by_row.indices.astype(X.indices.dtype))
-        np.testing.assert_array_equal(backend.count(block, packed.classes).get()[0], wanted[:, 1:])
+        np.testing.assert_array_equal(count(block, packed.classes).get()[0], wanted[:, 1:])
 
 
 @pytest.mark.parametrize("rows", [1, 15, 16, 17, 513, 40_001])

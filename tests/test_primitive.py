@@ -10,10 +10,9 @@ from sklearn.metrics import mutual_info_score
 
 import gpu_mifs as gm
 from gpu_mifs._helpers.arrays import to_host
-from gpu_mifs.counting import block as planning
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Contexts
-from gpu_mifs.counting.layouts import BitPlanes
+from gpu_mifs.packing import blocks as planning
 from gpu_mifs.stats import measures
 from gpu_mifs.stats.measures import Sums
 
@@ -28,7 +27,7 @@ def example(rows=1500, seed=0):
 
 
 def packed_as(layout, X, y, backend):
-    packed = gm.pack(LAYOUTS[layout](X), y, bins="categorical", backend=backend)
+    packed = gm.pack(LAYOUTS[layout](X), y, bins="categorical", backend=backend).resident
     return packed.for_many_passes(packed.classes) if layout == "planes" else packed
 
 
@@ -71,23 +70,23 @@ def test_one_jmi_step(backend, layout, pick):
 def test_a_batch_of_two_shuffles(backend, layout):
     (X, y), rng = example(), np.random.default_rng(1)
     shuffles = np.stack([rng.permutation(y), rng.permutation(y)])
-    contexts = Contexts.of(backend.xp, backend.upload(shuffles), CLASSES)
+    contexts = Contexts.of(backend.upload(shuffles), CLASSES)
     assert_counts(packed_as(layout, X, y, backend), contexts, X, shuffles)
 
 
 @pytest.mark.parametrize("layout", ["dense", "csr", "csc"])
-def test_two_row_blocks_add_up_to_the_whole(backend, layout):
+def test_whole_weights_count_as_repeated_rows(backend, layout):
     X, y = example()
-    parts = [
-        packed_as(layout, X[rows], y[rows], backend) for rows in (slice(601), slice(601, None), slice(None))
-    ]
-    (_, _, top), (_, _, bottom), (block, _, _) = (next(part.count(part.classes)) for part in parts)
-    merged = top + bottom
-    np.testing.assert_array_equal(
-        to_host(merged.counts)[0, 0], np.hstack([by_hand(x, y, CLASSES) for x in X.T])
-    )
-    information = to_host(Sums(block, parts[2].classes, merged).information)[0]
-    np.testing.assert_allclose(information, [mutual_info_score(x, y) / np.log(2) for x in X.T], atol=1e-12)
+    weights = np.random.default_rng(1).integers(0, 4, len(y))
+    packed, repeated = packed_as(layout, X, y, backend), np.repeat(np.arange(len(y)), weights)
+    contexts = replace(packed.classes, weights=backend.upload(weights)).given(packed.codes(3))
+    cells = (X[:, 3] * CLASSES + y)[repeated]
+    np.testing.assert_array_equal(to_host(contexts.in_every_row().totals).ravel(), np.bincount(cells))
+    for block, _, counts in packed.count(contexts):
+        table = np.zeros((contexts.size, block.slots.total), int)
+        table[to_host(counts.cell), to_host(counts.slot)] = to_host(counts.count)
+        wanted = [by_hand(X[repeated, feature], cells, contexts.size) for feature in block.features]
+        np.testing.assert_array_equal(table, np.hstack(wanted))
 
 
 @pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)
@@ -95,7 +94,7 @@ def test_few_levels_get_bit_planes(backend):
     X, y = example(20_000)
     X = np.tile(X, 8)
     packed = packed_as("planes", X, y, backend)
-    assert isinstance(packed.blocks[0].layout, BitPlanes)
+    assert packed.blocks[0].layout.planes is not None
     assert_counts(packed, packed.classes, X, [y])
     assert_counts(packed, packed.classes.given(packed.codes(0)), X, [X[:, 0] * CLASSES + y])
 
@@ -105,7 +104,7 @@ def test_few_levels_get_bit_planes(backend):
 def test_the_sort_based_count_reduces_as_full_tables_do(backend, layout, conditioned, monkeypatch):
     X, y = example(400)
     X = np.where(np.random.default_rng(2).random(X.shape) < [0.1, 0, 0.3, 0, 0, 0], np.nan, X)
-    packed = gm.pack(LAYOUTS[layout](X), y, missing="pairwise", backend=backend)
+    packed = gm.pack(LAYOUTS[layout](X), y, missing="pairwise", backend=backend).resident
     [block] = packed.blocks
     contexts = packed.classes.given(packed.codes(3)) if conditioned else packed.classes
     [(_, _, full)] = block.count(contexts)
@@ -124,8 +123,8 @@ def test_a_column_with_many_levels_does_not_widen_the_others(backend):
     rows = 70_000
     X = np.stack([np.arange(rows) % 2, np.arange(rows)], axis=1)
     packed = gm.pack(X, np.arange(rows) % 100, bins="categorical", backend=backend)
-    assert [block.layout.codes.itemsize for block in packed.blocks] == [1, 4]
-    assert [type(counts).__name__ for _, _, counts in packed.count(packed.classes)] == ["Tables", "CellList"]
+    assert [block.layout.codes.itemsize for block in packed.resident.blocks] == [1, 4]
+    assert [type(counts).__name__ for _, _, counts in packed.resident.count()] == ["Tables", "CellList"]
     np.testing.assert_allclose(gm.score(packed, measure="mi").values, [1, np.log2(100)], atol=1e-12)
 
 
@@ -143,7 +142,7 @@ def test_counts_past_the_table_of_terms(backend):
 def test_planes_over_several_tiles_and_threads(layout):
     X, y = example(330_001)
     X = np.tile(X, 6)
-    packed = gm.pack(X, y, bins="categorical", backend="numba", threads=3)
+    packed = gm.pack(X, y, bins="categorical", backend="numba", threads=3).resident
     packed = packed.for_many_passes(packed.classes) if layout == "planes" else packed
     assert_counts(packed, packed.classes, X, [y])
     assert_counts(packed, packed.classes.given(packed.codes(3)), X, [X[:, 3] * CLASSES + y])

@@ -333,7 +333,7 @@ def test_pairwise_of_a_table_without_its_target():
 
 
 def test_pairwise_refusals():
-    with pytest.raises(gm.OptionError, match=r"5,000,000 by 5,000,000 features takes 200,000\.0 GB"):
+    with pytest.raises(gm.OptionError, match=r"5,000,000 by 5,000,000 features take 200,000\.0 GB"):
         gm.pairwise(sparse.csr_array((2, 5_000_000)))
     with pytest.raises(gm.OptionError, match="same rows"):
         gm.pairwise([[0, 1]], missing="pairwise")

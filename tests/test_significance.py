@@ -34,7 +34,7 @@ def chance(x, y):
 
 
 def shuffles(y, seed, first, count, xp=np):
-    classes = Contexts.of(xp, xp.asarray(y), int(y.max()) + 1)
+    classes = Contexts.of(xp.asarray(y), int(y.max()) + 1)
     return to_host(permutations.shuffled(classes, seed, first, count).cells)
 
 

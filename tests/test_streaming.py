@@ -55,9 +55,7 @@ def split(caplog):
     """Fails a test in which no job was split."""
     caplog.set_level(logging.INFO, "gpu_mifs")
     yield
-    assert any(
-        word in record.message for record in caplog.get_records("call") for word in ("blocks", "shards")
-    )
+    assert any(" group" in record.message for record in caplog.get_records("call"))
 
 
 @pytest.mark.parametrize("options", TABLE_OPTIONS, ids=str)

@@ -9,6 +9,8 @@ from sklearn.datasets import load_svmlight_file
 
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs import svmlight
+from gpu_mifs.inputs.dataset import Reading
+from gpu_mifs.inputs.files import Files
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def read(tmp_path):
         paths = [tmp_path / f"part-{index}{suffix}" for index in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content)
-        return svmlight.read_svmlight(paths)
+        return svmlight.read(Files(paths, "svmlight", tmp_path), Reading())
 
     return read
 
@@ -102,7 +104,7 @@ def test_no_rows_and_an_endless_line(read, monkeypatch):
     with pytest.raises(InputError, match="holds no rows"):
         read(b"# nothing\n\n")
     monkeypatch.setattr(svmlight, "_BLOCK_BYTES", 8)
-    monkeypatch.setattr(svmlight, "MAX_LINE_BYTES", 20)
+    monkeypatch.setattr("gpu_mifs._helpers.limits.MAX_LINE_BYTES", 20)
     with pytest.raises(InputError, match="line 2: longer than 20 bytes"):
         read(b"1 1:1\n1" + b" " * 100)
 

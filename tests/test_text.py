@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
+import gpu_mifs as gm
 from gpu_mifs.cli.demo_corpus import standard_library_documents
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs import text
@@ -30,7 +31,7 @@ def assert_equals_scikit_learn(documents, *, ngrams=1, **options):
 
 def test_by_hand():
     matrix, words = count_words(pa.chunked_array([["The cat, a CAT's hat", None, "", "hat_2 é the"]]))
-    assert words == ["cat", "hat", "hat_2", "the"]
+    assert list(words) == ["cat", "hat", "hat_2", "the"]
     assert matrix.toarray().tolist() == [[1, 1, 0, 1], [0, 0, 0, 0], [0, 0, 0, 0], [0, 0, 1, 1]]
 
 
@@ -65,7 +66,7 @@ def test_a_given_vocabulary_keeps_its_order():
 @pytest.mark.parametrize("kind", [pa.string_view(), pa.binary(), pa.dictionary(pa.int32(), pa.string())])
 def test_every_type_of_text_column(kind):
     matrix, words = count_words(pa.chunked_array([pa.array(["to be", None, "be"], kind)]))
-    assert (words, matrix.toarray().tolist()) == (["be", "to"], [[1, 1], [0, 0], [1, 0]])
+    assert (list(words), matrix.toarray().tolist()) == (["be", "to"], [[1, 1], [0, 0], [1, 0]])
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_every_type_of_text_column(kind):
 )
 def test_refusals(documents, options, error, message):
     with pytest.raises(error, match=message):
-        count_words(pa.chunked_array([documents]), **options)
+        gm.score({"body": pa.array(documents)}, [0] * len(documents), text="body", **options)
 
 
 def test_the_demo_corpus_is_the_standard_library():

@@ -72,8 +72,8 @@ def command(suffix: str, scale: Scale) -> Iterator[Row]:
 
 
 def svmlight(scale: Scale) -> Iterator[Row]:
-    from gpu_mifs.inputs import files
-    from gpu_mifs.inputs.delimited.options import CsvOptions
+    from gpu_mifs.inputs import files, readers
+    from gpu_mifs.inputs.dataset import Reading
 
     def agree(dataset: Any, loaded: Any) -> None:
         occurring = loaded[0][:, np.unique(loaded[0].indices)]  # ours drops the ids that no row has
@@ -84,7 +84,7 @@ def svmlight(scale: Scale) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "words.svm")
         dump_svmlight_file(X, y, str(path), zero_based=False)
-        read = partial(files.read_files, [path], CsvOptions())
+        read = partial(readers.read, files.list_files(path), Reading())
         work = Work(f"Reading svmlight: {ours.describe(X, 'words')}", read, Faster(2))
         yield from race([work], Rival("scikit-learn's loader", partial(load_svmlight_file, path), agree))
 

@@ -3,6 +3,7 @@
 A ragged array is a flat array with `offsets`: item i owns flat[offsets[i]:offsets[i + 1]].
 """
 
+import sys
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -15,6 +16,11 @@ ArrayModule: TypeAlias = Any
 def on_device(array: Any) -> bool:
     """Whether `array` is a dense array on a GPU."""
     return hasattr(array, "__cuda_array_interface__")
+
+
+def module_of(array: Array) -> ArrayModule:
+    """Returns NumPy or CuPy, whichever `array` belongs to."""
+    return np if isinstance(array, np.ndarray) else sys.modules["cupy"]
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -107,3 +113,14 @@ def value_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
         return np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
     exact = (np.uint8, np.int32, np.int64, np.uint64)
     return next(np.dtype(wider) for wider in exact if np.can_cast(dtype, wider))
+
+
+def index_dtype(entries: int) -> type[np.integer[Any]]:
+    """Returns the type in which SciPy keeps the pointers of a sparse matrix with so many entries."""
+    return np.int32 if entries < 2**31 else np.int64
+
+
+def as_slice(places: Array) -> Array | slice:
+    """Returns ascending `places` as a slice if they are consecutive, so that indexing makes no copy."""
+    is_run = len(places) and places[-1] - places[0] == len(places) - 1
+    return slice(int(places[0]), int(places[-1]) + 1) if is_run else places

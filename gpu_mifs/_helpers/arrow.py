@@ -1,14 +1,12 @@
 """To and from Arrow arrays. `pa.array` and `to_numpy` import pandas, which doubles a small job's time."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import Array, offsets_of
-from gpu_mifs._helpers.threads import usable_cpus
 
 
 def to_arrow(numbers: Array, known: Array | None = None) -> pa.Array:
@@ -63,17 +61,3 @@ def filled(numbers: pa.Array, filler: Any) -> Array:
     return (
         np.where(null_mask(numbers), filler, to_numpy(numbers)) if numbers.null_count else to_numpy(numbers)
     )
-
-
-@contextmanager
-def arrow_threads(threads: int | None) -> Iterator[None]:
-    """Keeps Arrow's pool, which the readers use, within `threads` or the job's CPUs for a while."""
-    before, wanted = pa.cpu_count(), threads or usable_cpus()
-    if wanted >= before:
-        yield
-        return
-    pa.set_cpu_count(wanted)
-    try:
-        yield
-    finally:
-        pa.set_cpu_count(before)

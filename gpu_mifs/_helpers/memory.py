@@ -1,8 +1,15 @@
 """How much memory this process may still use."""
 
+import ctypes
+import mmap
+import sys
+
 from gpu_mifs._helpers import control_groups
+from gpu_mifs._helpers.limits import LEAST_MEMORY
+from gpu_mifs.errors import OptionError
 
 SURELY_FITS = 2**24  # bytes; a smaller job does not even ask what is free
+TIGHT_BUDGET = 2**32  # in a larger one, what allocators keep does not matter
 
 
 def free_host_bytes() -> int:
@@ -13,3 +20,37 @@ def free_host_bytes() -> int:
     if (limit := control_groups.memory_limit()) is not None:
         free = min(free, limit - psutil.Process().memory_info().rss)
     return max(free, 0)
+
+
+def host_budget(memory_limit: int | None) -> int:
+    """Returns the bytes that a job may use on the host: its limit, or what is free if that is less."""
+    free = max(free_host_bytes(), LEAST_MEMORY)
+    return min(memory_limit or free, free)
+
+
+def require_room(needed: float, budget: int | None, what: str, other_mend: str = "") -> None:
+    """Refuses `what`, a plural, if its bytes pass the budget or, without one, the memory that is free."""
+    if needed > SURELY_FITS and needed > (room := budget or free_host_bytes()):
+        raise OptionError(
+            f"{what} take {_size(needed)}, but {_size(room)} may be used; "
+            f"raise memory_limit{other_mend and ', or ' + other_mend}"
+        )
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e10 else f"{count / 1e6:,.0f} MB"
+
+
+def drop_pages(mapping: mmap.mmap) -> None:
+    """Gives back the memory of a file's pages that have been read. They are read again if they are needed."""
+    if hasattr(mapping, "madvise"):
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def return_freed_memory(budget: int) -> None:
+    """Under a tight budget, has Arrow's and the C library's allocators give back what they keep for reuse."""
+    if SURELY_FITS <= budget < TIGHT_BUDGET:
+        if pa := sys.modules.get("pyarrow"):
+            pa.default_memory_pool().release_unused()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -66,3 +67,21 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], thre
     for helper in helpers:
         helper.result()
     return results
+
+
+@contextmanager
+def arrow_threads(threads: int | None, is_needed: bool = True) -> Iterator[None]:
+    """Keeps Arrow's pool, which the readers use, within `threads` or the job's CPUs for a while."""
+    if not is_needed:  # which spares a small job the import
+        yield
+        return
+    import pyarrow as pa
+
+    before = pa.cpu_count()
+    if (wanted := threads or usable_cpus()) < before:
+        pa.set_cpu_count(wanted)
+    try:
+        yield
+    finally:
+        if wanted < before:
+            pa.set_cpu_count(before)

@@ -6,19 +6,20 @@ Steps that plain array calls do well enough have a default here, written against
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, owners_of, to_host, value_dtype
+from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, owners_of, ranges, to_host, value_dtype
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
-from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
-from gpu_mifs.counting.layouts import Compressed, DenseCodes
+from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
@@ -51,17 +52,18 @@ class Backend(ABC):
         self._terms: dict[int, Terms] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from gpu_mifs.backends import load
-
-        return load, (self.name, self.threads)
+        return _loaded_with, (self.name, self.threads, self.table_bytes, self.batch_bytes)
 
     def within(self, budget: int) -> "Backend":
-        """This back end with batches small enough for a job that has `budget` bytes in all."""
-        smaller = object.__new__(type(self))
-        smaller.__dict__.update(self.__dict__)
-        smaller.table_bytes = min(self.table_bytes, budget // 64)
-        smaller.batch_bytes = min(self.batch_bytes, budget // (32 * self.threads))
-        return smaller
+        """Returns this back end with batches small enough for a job that has `budget` bytes in all."""
+        return self.with_batches(
+            min(self.table_bytes, budget // 64), min(self.batch_bytes, budget // (32 * self.threads))
+        )
+
+    def with_batches(self, table_bytes: int, batch_bytes: int) -> "Backend":
+        other = object.__new__(type(self))
+        other.__dict__.update(self.__dict__, table_bytes=table_bytes, batch_bytes=batch_bytes)
+        return other
 
     def free_bytes(self) -> int:
         """Of the memory that codes are kept in."""
@@ -141,6 +143,28 @@ class Backend(ABC):
         pointers = xp.searchsorted(matrix.indices[order], xp.arange(size + 1, dtype=matrix.indices.dtype))
         return Compressed(pointers, lines, None if matrix.data is None else matrix.data[order])
 
+    def by_column(self, layout: SparseCodes) -> Compressed:
+        """Returns the codes as CSC, which the layout then keeps."""
+        if layout.by_column is None:
+            layout.by_column = self.transpose(self.by_row(layout), layout.columns)
+        return layout.by_column
+
+    def by_row(self, layout: SparseCodes) -> Compressed:
+        """Returns the codes as CSR, which the layout then keeps."""
+        if layout.by_row is None:
+            layout.by_row = self.transpose(self.by_column(layout), layout.rows)
+        if layout.owed_recoding:
+            self.recode(layout.by_row, *layout.owed_recoding)
+            layout.owed_recoding = None
+        return layout.by_row
+
+    def copy_runs(
+        self, source: Array, starts: Array, lengths: Array, out: Array, out_starts: Array, add: int
+    ) -> None:
+        """Copies runs of a host array to their places in `out`, and adds `add` to each value."""
+        places, run = ranges(starts, lengths)
+        out[places + (out_starts - starts)[run]] = source[places] + add if add else source[places]
+
     def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
         """The entries whose index is in a mask; None where finding them is no faster than transposing."""
         return None
@@ -166,15 +190,20 @@ class Backend(ABC):
 
     # Counting and reducing
 
-    def make_planes(
-        self, block: Block, layout: DenseCodes, classes: Contexts | None
-    ) -> tuple[Array, Array | None]:
+    def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
         """A bit plane for each slot, and the order of the rows in them, for counts against `classes`."""
         raise NotImplementedError("only a back end that sets most_plane_levels is asked for planes")
 
     @abstractmethod
-    def count(self, block: Block, contexts: Contexts) -> Array:
-        """The int32 counts of a block, as contexts by cells by slots. Only rows in `cells` are read."""
+    def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
+        """Returns the int32 counts of a batch, as contexts by cells by slots."""
+
+    @abstractmethod
+    def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
+        """As `count_dense`. Where the contexts cover only some rows, only those are read."""
+
+    def _zero_counts(self, block: Batch[Any], contexts: Contexts) -> Array:
+        return self.xp.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
 
     @abstractmethod
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]: ...
@@ -207,6 +236,11 @@ class Backend(ABC):
     @abstractmethod
     def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
         """As `Tables.lower_gains`."""
+
+
+def _loaded_with(name: str, threads: int, table_bytes: int, batch_bytes: int) -> Backend:
+    """Unpickles a back end. It is loaded anew, since each process has its own threads and GPU."""
+    return import_module("gpu_mifs.backends").load(name, threads).with_batches(table_bytes, batch_bytes)
 
 
 @dataclass(frozen=True)

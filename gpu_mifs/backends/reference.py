@@ -6,11 +6,11 @@ from gpu_mifs._helpers.arrays import Array, batches_within, owners_of, ranges
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent
-from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import expected_terms
-from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
+from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
@@ -59,13 +59,17 @@ class NumpyBackend(Backend):
             else:
                 out[ranges(target.starts, part.lengths)[0]] = codes
 
-    def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = np.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
+    def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
+        counts = self._zero_counts(block, contexts)
         for table, cells in zip(counts, contexts.cells, strict=True):
-            if isinstance(block.layout, DenseCodes):
-                _count_dense(block, block.layout, cells, table)
-            else:
-                _count_sparse(block, block.layout, cells, contexts.held, table)
+            _count_dense(block, cells, table)
+        return counts
+
+    def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
+        counts, layout = self._zero_counts(block, contexts), block.layout
+        matrix = self.by_column(layout) if layout.by_row is None else self.by_row(layout)
+        for table, cells in zip(counts, contexts.cells, strict=True):
+            _count_sparse(block, matrix, cells, contexts.held, table)
         return counts
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
@@ -135,7 +139,8 @@ def _cuts_below(values: Array, columns: Columns, edges: Array, first: Array, cou
     return codes
 
 
-def _count_dense(block: Block, layout: DenseCodes, cells: Array, table: Array) -> None:
+def _count_dense(block: Batch[DenseCodes], cells: Array, table: Array) -> None:
+    layout = block.layout
     for batch in batches_within(np.full(len(block), layout.rows), STEP):
         levels = block.levels[batch]
         first = np.cumsum(levels) - levels
@@ -147,9 +152,11 @@ def _count_dense(block: Block, layout: DenseCodes, cells: Array, table: Array) -
         )
 
 
-def _count_sparse(block: Block, layout: SparseCodes, cells: Array, held: Array | None, table: Array) -> None:
-    by_row = layout.by_row is not None
-    pointers, indices, data = block.by_row() if by_row else block.by_column()
+def _count_sparse(
+    block: Batch[SparseCodes], matrix: Compressed, cells: Array, held: Array | None, table: Array
+) -> None:
+    layout, (pointers, indices, data) = block.layout, matrix
+    by_row = matrix is layout.by_row
     lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
     lengths = pointers[lines + 1] - pointers[lines]
     for batch in batches_within(lengths, max(STEP, table.size)):

@@ -1,6 +1,7 @@
 """`apply`: a saved selection on new data."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,47 +11,62 @@ from gpu_mifs._helpers.arrow import to_numpy
 from gpu_mifs.binning.fitted import UNSEEN
 from gpu_mifs.cli import output
 from gpu_mifs.errors import InputError, OptionError
-from gpu_mifs.inputs.files import read_files, shard_paths
-from gpu_mifs.options import INPUT, Options
-from gpu_mifs.results.saved import load
+from gpu_mifs.execution.applying import Applied, applied
+from gpu_mifs.inputs.files import list_files
+from gpu_mifs.options import byte_count
+from gpu_mifs.results.selection import load
+from gpu_mifs.results.transform import reading_options
 
 
 def apply(
     selection: str, data: str, codes: bool = False, keep: Sequence[str] = (), outputs: Sequence[str] = (),
-    **reading: Any,
+    memory_limit: str | None = None, **reading: Any,
 ) -> None:  # fmt: skip
     if output.suffix_of(data) == ".json":
         raise OptionError(f"the selection comes first: gpu-mifs apply {data} {selection}")
-    output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *shard_paths(data)])
+    files = list_files(data)
+    output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *files.paths])
     loaded = load(selection)
     if not len(loaded):
         raise InputError(f"{selection} keeps no feature, so there is nothing to write; select again")
-    kept = loaded.transform(data, codes=codes, **reading)
-    carried = _carried(data, keep, loaded.names, outputs, reading) if keep else {}
-    if codes and isinstance(kept, pa.Table):
-        for name, column in zip(kept.column_names, kept.columns, strict=True):
-            if unseen := sum(int((to_numpy(chunk) == UNSEEN).sum()) for chunk in column.chunks):
-                output.notice(
-                    f"{name!r} has a level that the fit never met in {unseen:,} of {len(kept):,} rows"
-                )
+    if clash := set(keep) & set(loaded.names):
+        raise OptionError(f"--keep {min(clash)!r} is also the name of a kept feature; leave it out")
+    if keep and ".npz" in map(output.suffix_of, outputs):
+        raise OptionError("--keep carries columns from a table to a table; leave it out")
+    limit = None if memory_limit is None else byte_count("memory_limit", memory_limit)
+    result = applied(
+        loaded,
+        files,
+        codes,
+        list(dict.fromkeys(keep)),
+        reading_options(loaded, reading).changed(memory_limit=limit),
+    )
+    if codes:
+        _note_unseen_levels(result)
+    rows = result.shape[0]
     for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".npz":
-            output.write_matrix(kept, path)
-            continue
-        table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, loaded.names)
+            output.write_matrix(lambda: (kept for kept, _ in result.chunks(as_cells=False)), path)
+        else:
+            output.emit_chunks(
+                f"{rows:,} rows, {len(loaded):,} features", _tables(result, loaded.names), rows, path
+            )
+
+
+def _tables(result: Applied, names: list[str]) -> Iterator[pa.Table]:
+    for kept, carried in result.chunks(as_cells=True):
+        table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, names, result.shape[0])
         for name, column in carried.items():
             table = table.append_column(name, column)
-        output.emit(f"{len(table):,} rows, {len(loaded):,} features", table, path)
+        yield table
 
 
-def _carried(
-    data: str, keep: Sequence[str], features: list[str], outputs: Sequence[str], reading: dict[str, Any]
-) -> dict[str, Any]:
-    """The columns that go through as they are, such as an ID or the target."""
-    if clash := set(keep) & set(features):
-        raise OptionError(f"--keep {min(clash)!r} is also the name of a kept feature; leave it out")
-    csv = Options.parse(reading, [INPUT], "apply").csv
-    table = read_files(shard_paths(data), csv, as_text=keep, columns=keep).features
-    if not isinstance(table, pa.Table) or ".npz" in map(output.suffix_of, outputs):
-        raise OptionError("--keep carries columns from a table to a table; leave it out")
-    return {name: table[name] for name in keep}
+def _note_unseen_levels(result: Applied) -> None:
+    unseen = Counter[str]()
+    for kept, _ in result.chunks(as_cells=False):
+        if not isinstance(kept, pa.Table):
+            return
+        for name, column in zip(kept.column_names, kept.columns, strict=True):
+            unseen[name] += sum(int((to_numpy(chunk) == UNSEEN).sum()) for chunk in column.chunks)
+    for name, rows in (+unseen).items():
+        output.notice(f"{name!r} has a level that the fit never met in {rows:,} of {result.shape[0]:,} rows")

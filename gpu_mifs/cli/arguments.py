@@ -72,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         help=f"{OUTPUT_HELP}; a matrix also as .npz",
     )
-    _add_options(apply, ["text", *(option.name for option in fields(CsvOptions))])
+    _add_options(apply, ["text", "memory_limit", *(option.name for option in fields(CsvOptions))])
 
     commands.add_parser("info", help="show versions, and which back ends work here")
     check = commands.add_parser("check", help="run jobs with known answers on each back end that works")

@@ -69,6 +69,7 @@ def jobs() -> list[Job]:
         # So little memory that these mostly empty tables are counted by sorting.
         score("words in 1,000 classes", topics, bins="presence", memory_limit="8MB"),
         score("the same at order 0.001", topics, bins="presence", memory_limit="8MB", alpha=0.001),
+        score("signed word weights in chunks", (weights, counts[1]), memory_limit="512kB"),
         score("word counts beyond chance", counts, measure="corrected_mi"),
         score("frequent words", words(4000, 60, 2, 0.4)),
         select("floats by classwise", floats),

@@ -7,7 +7,7 @@ from typing import Any
 from gpu_mifs import api
 from gpu_mifs.cli import output
 from gpu_mifs.errors import OptionError
-from gpu_mifs.inputs.files import shard_paths
+from gpu_mifs.inputs.files import Files, list_files
 from gpu_mifs.results import plots
 from gpu_mifs.results.scores import Scores, keep_rule
 from gpu_mifs.results.selection import Selection
@@ -20,7 +20,7 @@ def score(
     k: Any = None, threshold: float | None = None, fdr: float | None = None,
     per_class: bool = False, separate: bool = False, **options: Any,
 ) -> None:  # fmt: skip
-    rule, paths = keep_rule(k, threshold, fdr), _checked_paths(data, outputs, plot, options)
+    rule, sources = keep_rule(k, threshold, fdr), _checked_files(data, outputs, plot, options)
     if (per_class or separate) and (fdr is not None or "permutations" in options):
         raise OptionError("--fdr and --permutations do not go with --per-class or --separate; leave one out")
     if per_class and separate:
@@ -28,7 +28,7 @@ def score(
     if "direction" in options and not per_class:
         raise OptionError("--direction ranks the words of each class; add --per-class")
     if per_class:
-        by_class = api.score_classes(paths, target, **options)
+        by_class = api.score_classes(sources, target, **options)
         kept = {label: scores.keep(**rule) if rule else scores for label, scores in by_class.items()}
         _note_rows_left_out(next(iter(by_class.values())))
         tables, bars = {label: own.table for label, own in kept.items()}, "all" if rule else 10
@@ -36,10 +36,12 @@ def score(
             output.emit_classes(tables, outputs, every_row=bool(rule))
         return
     if separate:
-        scores = api.score_tables(paths, target, **options)
+        scores = api.score_tables(
+            {str(own.paths[0]): own for files in sources for own in files.each()}, target, **options
+        )
     else:
         defaults = {} if fdr is None else {"permutations": FDR_PERMUTATIONS}
-        scores = api.score_for_display(paths, target, **defaults | options)
+        scores = api.score_for_display(sources, target, **defaults | options)
     result = scores.keep(**rule) if rule else scores
     _finish(result, outputs, plot)
 
@@ -51,15 +53,16 @@ def select(
     plot: str | None = None,
     **options: Any,
 ) -> None:
-    selection = api.select(_checked_paths(data, outputs, plot, options), target, **options)
+    selection = api.select(_checked_files(data, outputs, plot, options), target, **options)
     _finish(selection, outputs, plot)
 
 
-def _checked_paths(
+def _checked_files(
     data: list[str], outputs: Sequence[str], plot: str | None, options: dict[str, Any]
-) -> list[Path]:
+) -> list[Files]:
     """Refuses a bad output before the work, and readies `options` for the Python call."""
-    paths = [path for source in data for path in shard_paths(source)]
+    sources = list(map(list_files, data))
+    paths = [path for files in sources for path in files.paths]
     labels = [Path(options["labels"])] if "labels" in options else []
     output.check_outputs(outputs, output.TABLE_SUFFIXES, paths + labels)
     if plot is not None:
@@ -67,7 +70,7 @@ def _checked_paths(
         plots.require_matplotlib()
     if "column_bins" in options:
         options["column_bins"] = dict(options["column_bins"])
-    return paths
+    return sources
 
 
 def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None) -> None:

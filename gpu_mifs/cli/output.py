@@ -4,12 +4,12 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import is_sparse
@@ -22,6 +22,7 @@ from gpu_mifs.results.display import as_text, shortened
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 TERMINAL_ROWS, TERMINAL_ROWS_PER_CLASS = 20, 5
+JSON_CELLS = 2**14  # that are Python objects at a time
 MOST_DENSE_CELLS = 2**29  # of a sparse matrix that is written as a table
 
 
@@ -50,16 +51,23 @@ def check_outputs(paths: Sequence[str], suffixes: Sequence[str], inputs: Sequenc
 
 
 def emit(title: str, table: pa.Table, path: str | None, *, every_row: bool = False) -> None:
-    """With no path: a readable table on a terminal, and CSV in a pipe."""
+    """Writes a table. With no path it prints one that is readable on a terminal, and CSV in a pipe."""
+    emit_chunks(title, [table], len(table), path, len(table) if every_row else TERMINAL_ROWS)
+
+
+def emit_chunks(
+    title: str, chunks: Iterable[pa.Table], rows: int, path: str | None, shown: int = TERMINAL_ROWS
+) -> None:
+    """As `emit`, for a table of so many `rows` that comes in at least one chunk."""
     if path is not None:
         with replacing(path) as file:
-            _WRITERS[suffix_of(path)](table, file)
+            _WRITERS[suffix_of(path)](iter(chunks), file)
         log.info("wrote %s", path)
     elif sys.stdout.isatty():
-        print(as_text(title, table, len(table) if every_row else TERMINAL_ROWS))
+        print(as_text(title, next(iter(chunks)), shown, rows))
     else:
         sys.stdout.flush()
-        _write_csv(table, sys.stdout.buffer)
+        _write_csv(iter(chunks), sys.stdout.buffer)
 
 
 def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_row: bool) -> None:
@@ -75,24 +83,25 @@ def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_
         emit("", joined, path)
 
 
-def matrix_table(matrix: Any, names: list[str]) -> pa.Table:
+def matrix_table(matrix: Any, names: list[str], all_rows: int) -> pa.Table:
+    """Makes a table of a matrix, which may be one chunk of `all_rows`."""
     if is_sparse(matrix):
-        if math.prod(matrix.shape) > MOST_DENSE_CELLS:
+        if all_rows * len(names) > MOST_DENSE_CELLS:
             raise OptionError(
-                f"{matrix.shape[0]:,} rows by {len(names):,} sparse features are too many for a table; "
-                "write .npz"
+                f"{all_rows:,} rows by {len(names):,} sparse features are too many for a table; write .npz"
             )
         matrix = matrix.toarray(order="F")
     return pa.Table.from_arrays([to_arrow(column) for column in matrix.T], names)
 
 
-def write_matrix(matrix: Any, path: str) -> None:
-    from scipy import sparse
+def write_matrix(chunks: Callable[[], Iterator[Any]], path: str) -> None:
+    """Writes a matrix as `savez` or SciPy's `save_npz` would. `chunks()` yields its rows, on every call."""
+    from gpu_mifs.cli.npz import write_npz
 
-    if isinstance(matrix, pa.Table):
+    if isinstance(next(chunks()), pa.Table):
         raise OptionError(f"the data is a table, which {path} cannot hold; write .csv or .parquet")
     with replacing(path) as file:
-        sparse.save_npz(file, matrix) if is_sparse(matrix) else np.savez(file, X=matrix)
+        write_npz(chunks, file)
 
 
 @contextmanager
@@ -118,15 +127,16 @@ def _write_plot(draw: Callable[[Any], Any], path: str) -> None:
         figure.savefig(file, format=suffix_of(path)[1:], dpi=150)
 
 
-def _write_csv(table: pa.Table, file: BinaryIO, delimiter: str = ",") -> None:
+def _write_csv(chunks: Iterator[pa.Table], file: BinaryIO, delimiter: str = ",") -> None:
     import pyarrow.csv
 
-    names = _as_spreadsheet_text(text_to_arrow(table.column_names)).to_pylist()
-    columns = [_csv_column(column) for column in table.columns]
-    if len(columns) == 1 and columns[0].null_count:  # readers skip a blank line, but not a line of ""
-        columns = [columns[0].cast(pa.string()).fill_null("")]
-    table = pa.Table.from_arrays(columns, names)
-    pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(delimiter=delimiter))
+    for number, table in enumerate(chunks):
+        names = _as_spreadsheet_text(text_to_arrow(table.column_names)).to_pylist()
+        columns = [_csv_column(column) for column in table.columns]
+        if len(columns) == 1 and columns[0].null_count:  # readers skip a blank line, but not a line of ""
+            columns = [columns[0].cast(pa.string()).fill_null("")]
+        options = pyarrow.csv.WriteOptions(delimiter=delimiter, include_header=not number)
+        pyarrow.csv.write_csv(pa.Table.from_arrays(columns, names), file, options)
 
 
 def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -147,13 +157,16 @@ def _as_spreadsheet_text(texts: Any) -> Any:
     return pc.replace_substring_regex(texts, r"^[=+\-@\t\r]", r"'\0")
 
 
-def _write_parquet(table: pa.Table, file: BinaryIO) -> None:
+def _write_parquet(chunks: Iterator[pa.Table], file: BinaryIO) -> None:
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(table, file)
+    first = next(chunks)
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], chunks):
+            writer.write_table(table)
 
 
-def _write_json(table: pa.Table, file: BinaryIO) -> None:
+def _write_json(chunks: Iterator[pa.Table], file: BinaryIO) -> None:
     def finite(value: Any) -> Any:
         if isinstance(value, list):
             return list(map(finite, value))
@@ -167,14 +180,18 @@ def _write_json(table: pa.Table, file: BinaryIO) -> None:
 
     rows = (
         json.dumps({name: finite(value) for name, value in row.items()}, default=str)
-        for row in table.to_pylist()
+        for table in chunks
+        for batch in table.to_batches(JSON_CELLS // table.num_columns + 1)
+        for row in batch.to_pylist()
     )
-    file.write(("[\n" + ",\n".join(rows) + "\n]\n").encode())
+    file.write(b"[\n")
+    file.writelines((",\n" * bool(number) + row).encode() for number, row in enumerate(rows))
+    file.write(b"\n]\n")
 
 
 _WRITERS: dict[str, Any] = {
     ".csv": _write_csv,
-    ".tsv": lambda table, file: _write_csv(table, file, "\t"),
+    ".tsv": lambda chunks, file: _write_csv(chunks, file, "\t"),
     ".parquet": _write_parquet,
     ".json": _write_json,
 }

@@ -19,10 +19,10 @@ from gpu_mifs._helpers.arrays import (
     to_host,
 )
 from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms, float_sums, group_norms, sum_norms
-from gpu_mifs.counting.tables import Slots
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import class_logs, evidence, word_logs
 
@@ -50,7 +50,13 @@ class CellList:
         """From the slot and the row of every code above 0."""
         xp = context.xp
         occupied, cell_of_row, totals = xp.unique(context.cells[0], return_inverse=True, return_counts=True)
-        keys, count = _runs(xp, xp.sort(slot * len(occupied) + cell_of_row[row]))
+        keys = slot * len(occupied) + cell_of_row[row]
+        if context.weights is None:
+            keys, count = _runs(xp, xp.sort(keys))
+        else:
+            keys, key_of_entry = _groups(xp, keys)
+            count = _integer_sums(xp, context.weights[row], key_of_entry, len(keys))
+            totals = _integer_sums(xp, context.weights, cell_of_row, len(occupied))
         conditions = xp.unique(occupied // context.classes, return_inverse=True)[1]
         slot = keys // len(occupied)
         cell = keys - slot * len(occupied)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
+from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of, to_host
 from gpu_mifs._helpers.caching import cached_property
 
 
@@ -21,29 +21,29 @@ class Codes(NamedTuple):
 class Contexts:
     """A batch of contexts. Each puts every row in a cell: condition * classes + class."""
 
-    xp: ArrayModule
     cells: Array  # contexts by rows
     conditions: int
     classes: int
     # Under a sparse condition, `cells` covers only the rows `held`. The others keep their cell in `parent`.
     held: Array | None = None
     parent: "Contexts | None" = field(default=None, repr=False)
+    weights: Array | None = None  # how often each row counts, as whole numbers; None is once each
 
     @classmethod
-    def of(cls, xp: ArrayModule, codes: Array, classes: int) -> "Contexts":
-        """From class codes: one array of rows, or one for each context."""
-        return cls(xp, codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes)
-
-    @classmethod
-    def single_class(cls, xp: ArrayModule, rows: int) -> "Contexts":
-        return cls.of(xp, xp.zeros(rows, np.int32), 1)
+    def of(cls, codes: Array, classes: int) -> "Contexts":
+        """Makes contexts with no condition from class codes: one array of rows, or one for each context."""
+        return cls(codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes)
 
     @classmethod
     def shuffles(cls, cells: Array, original: "Contexts") -> "Contexts":
-        """Shuffles of one context, whose totals they share."""
+        """Makes a batch of shuffles of one context, whose totals they share."""
         batch = replace(original, cells=cells)
         batch.__dict__["totals"] = original.xp.repeat(original.totals, len(cells), axis=0)
         return batch
+
+    @property
+    def xp(self) -> ArrayModule:
+        return module_of(self.cells)
 
     @property
     def size(self) -> int:
@@ -57,12 +57,16 @@ class Contexts:
         return len(self.cells)
 
     def given(self, condition: Codes) -> "Contexts":
-        """These classes, under a condition."""
+        """Returns these classes under a condition."""
         codes, levels, held = condition
         cells = codes.astype(np.int32 if levels * self.classes < 2**31 else np.int64)[None]
         if self.classes > 1:
             cells = cells * self.classes + (self.cells if held is None else self.cells[0][held])
-        return Contexts(self.xp, cells, levels, self.classes, held, None if held is None else self)
+        return Contexts(cells, levels, self.classes, held, None if held is None else self, self.weights)
+
+    def without_classes(self) -> "Contexts":
+        """Returns one context that puts all these rows in one cell."""
+        return Contexts(self.xp.zeros((1, self.rows), np.int32), 1, 1, weights=self.weights)
 
     def conditions_as_classes(self) -> "Contexts":
         return replace(self, conditions=1, classes=self.size)
@@ -72,7 +76,7 @@ class Contexts:
             return self
         cells = self.parent.cells.astype(self.cells.dtype)
         cells[0][self.held] = self.cells[0]
-        return Contexts(self.xp, cells, self.conditions, self.classes)
+        return replace(self, cells=cells, held=None, parent=None)
 
     def add_other_rows(self, counts: Array, parent_counts: Array) -> None:
         """Completes counts of the rows `held`, whose first axis is the cells, from those of the parent."""
@@ -91,7 +95,9 @@ class Contexts:
         xp, cells = self.xp, self.cells
         if len(self) > 1:
             cells = cells + xp.arange(len(self))[:, None] * self.size
-        totals = xp.bincount(cells.reshape(-1), minlength=len(self) * self.size).astype(np.int32)
+        weights = self.weights if self.weights is None or self.held is None else self.weights[self.held]
+        weights = None if weights is None else xp.tile(weights, len(self))
+        totals = xp.bincount(cells.reshape(-1), weights, len(self) * self.size).astype(np.int32)
         if self.parent is not None:
             self.add_other_rows(totals, self.parent.totals.reshape(-1))
         return totals.reshape(len(self), self.conditions, self.classes)

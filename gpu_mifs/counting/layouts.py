@@ -1,24 +1,32 @@
-"""The three ways in which codes are stored on a back end."""
+"""The two ways in which codes are stored on a back end."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of
+
+
+class BitPlanes(NamedTuple):
+    """For each level above 0, a bit for every row, which and + popcount can count."""
+
+    bits: Array  # planes by words
+    first_plane: Array  # of each column
+    order: Array | None  # the row behind each bit, where rows are grouped by class
 
 
 @dataclass(frozen=True, eq=False)
 class DenseCodes:
     codes: Array  # columns by rows, C-contiguous; a column may be padded past its rows
     rows: int
+    planes: BitPlanes | None = None  # of the same codes
 
+    @property
+    def columns(self) -> int:
+        return len(self.codes)
 
-@dataclass(frozen=True, eq=False)
-class BitPlanes(DenseCodes):
-    """Dense codes, and for each level above 0 a bit for every row, which and + popcount can count."""
-
-    planes: Array  # planes by words
-    first_plane: Array  # of each column
-    order: Array | None  # the row behind each bit, where rows are grouped by class
+    @property
+    def xp(self) -> ArrayModule:
+        return module_of(self.codes)
 
 
 class Compressed(NamedTuple):
@@ -31,26 +39,27 @@ class Compressed(NamedTuple):
 
 @dataclass(eq=False)
 class SparseCodes:
-    """Codes where an absent entry is level 0. Either orientation is made from the other when needed."""
+    """Codes where an absent entry is level 0. The back end makes either orientation from the other."""
 
     by_row: Compressed | None
     by_column: Compressed | None
     rows: int
     columns: int
+    # The arguments of a `recode` that `by_row` still needs. A score that packing counted never pays for it.
+    owed_recoding: tuple[Array, Array] | None = None
     # A mask of the columns that a greedy run will probably pick, and just those by column.
     likely: tuple[Array, Compressed] | None = field(default=None, init=False)
-    # The context against which all columns were first counted, and those counts.
-    counted: tuple[object, Array] | None = field(default=None, init=False)
-    # The arguments of a `recode` that `by_row` still needs. A call that `counted` answers never pays for it.
-    owed_recoding: tuple[Array, Array] | None = field(default=None, init=False)
-    # Which values are not zero, where the codes do not tell: the bin of zero may hold other values too.
-    presence: "SparseCodes | None" = field(default=None, init=False)
+
+    @property
+    def _indices(self) -> Array:
+        stored = self.by_row or self.by_column
+        assert stored is not None
+        return stored.indices
 
     @property
     def entries(self) -> int:
-        stored = self.by_row or self.by_column
-        assert stored is not None
-        return len(stored.indices)
+        return len(self._indices)
 
-
-Layout = DenseCodes | SparseCodes
+    @property
+    def xp(self) -> ArrayModule:
+        return module_of(self._indices)

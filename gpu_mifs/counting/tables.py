@@ -1,47 +1,38 @@
 """Full tables of counts for a batch of features."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, offsets_of, to_host
+from gpu_mifs._helpers.arrays import Array, ArrayModule, offsets_of, to_host
 from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import class_logs, word_logs
 
-if TYPE_CHECKING:
-    from gpu_mifs.backends.base import Backend
 
+class Reducer(Protocol):
+    """What tables ask of a back end. `Backend` describes these."""
 
-class Slots(NamedTuple):
-    """Where each feature's levels lie in a table.
+    xp: ArrayModule
 
-    Feature f has its levels from 1 up in the slots offsets[f] to offsets[f + 1]. Level 0 has no slot:
-    it is what the others leave of the total. The slots from ends[f] on are hidden: under
-    `missing="pairwise"` their rows are left out of the feature's table.
-    """
-
-    offsets: Array
-    ends: Array
-    total: int
-    any_hidden: bool
+    def term_sums(self, tables: "Tables", terms: Terms) -> tuple[Array, Array]: ...
+    def norms(self, tables: "Tables", order: float, side: str) -> Norms: ...
+    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array: ...
+    def lower_gains(self, tables: "Tables", gains: ClassGains, terms: Terms, pick: int) -> Array: ...
 
 
 @dataclass(frozen=True)
 class Tables:
     """Counts on the back end. Each reduction gives an array of contexts by features."""
 
-    backend: "Backend"
+    backend: Reducer
     counts: Array  # contexts by conditions by classes by slots, int32
     totals: Array  # contexts by conditions by classes
     slots: Slots
-
-    def __add__(self, other: "Tables") -> "Tables":
-        """The tables of two blocks of rows together."""
-        return replace(self, counts=self.counts + other.counts, totals=self.totals + other.totals)
 
     def term_sums(self, terms: Terms) -> tuple[Array, Array]:
         """The sums of n log n over level x condition x class, and over level x condition."""

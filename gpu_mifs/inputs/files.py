@@ -1,20 +1,15 @@
-"""From a path, folder or glob to a dataset. A format's library is imported only when it is read."""
-
-from __future__ import annotations
+"""Lists the files of a path, folder or glob, and recognizes their format."""
 
 import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from gpu_mifs.errors import InputError, suggestion
-from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.opening import COMPRESSION_SUFFIXES, open_text, reading, root_of
-
-if TYPE_CHECKING:
-    from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.inputs.opening import is_compressed, naming_faults, open_text
 
 _SUFFIXES = {
     "CSV": ".csv .tsv .tab .psv",
@@ -38,14 +33,69 @@ _NUMBERED_SHARD = re.compile(r"((?:part|shard|chunk)[-._]?)([0-9]{1,9})(\..*)")
 _MARKER = re.compile(r"_(SUCCESS|(common_)?metadata|(started|committed)_\w+)|Thumbs\.db|desktop\.ini")
 
 
-def shard_paths(source: str | os.PathLike[str] | list[Path]) -> list[Path]:
-    """The data files of a file, folder or glob, in natural order (part-2 before part-10), or of several."""
-    if isinstance(source, list):
-        return [path for item in source for path in shard_paths(item)]
+@dataclass(frozen=True)
+class Files:
+    """The shards of one data set, in the order of their rows."""
+
+    paths: Sequence[Path]
+    format: str
+    root: Path  # of all shards. The names of folders below it may hold columns
+
+    def size(self) -> int:
+        """Returns their bytes on disk."""
+        return sum(map(size_of, self.paths))
+
+    def plain_size(self) -> int | None:
+        """As `size`, but None if any is compressed."""
+        return None if any(map(is_compressed, self.paths)) else self.size()
+
+    def each(self) -> list["Files"]:
+        """Returns every file as a data set of its own."""
+        return [replace(self, paths=[path], root=_root_of([path])) for path in self.paths]
+
+
+def size_of(path: Path) -> int:
+    with naming_faults(path):
+        return path.stat().st_size
+
+
+def is_path(X: Any) -> bool:
+    """Whether `X` is a file, a folder, a glob, a list of `Path` objects, or a `Files`."""
+    is_list = isinstance(X, list) and bool(X) and all(isinstance(item, os.PathLike | Files) for item in X)
+    return is_list or isinstance(X, str | os.PathLike | Files)
+
+
+def list_files(source: Any) -> Files:
+    """Lists what `is_path` accepts, in natural order (part-2 before part-10). All must have one format."""
+    if isinstance(source, Files):
+        return source
+    if not isinstance(source, list):
+        paths = _paths_of(source)
+        formats = [(path, file_format(path)) for path in paths]
+    else:
+        parts = list(map(list_files, source))
+        paths, formats = (
+            [path for part in parts for path in part.paths],
+            [(part.paths[0], part.format) for part in parts],
+        )
+    for path, other in formats:
+        if other != formats[0][1]:
+            raise InputError(
+                f"{path} looks like {other}, but {paths[0]} like {formats[0][1]}; "
+                f"name the shards of one format with a glob, such as '*{paths[0].suffix}'"
+            )
+    return Files(paths, formats[0][1], _root_of(paths))
+
+
+def _root_of(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths]))
+
+
+def _paths_of(source: str | os.PathLike[str]) -> list[Path]:
     path = Path(os.path.expanduser(source))
     if not os.fspath(source):
         raise InputError("the path is empty; name a file, a folder or a glob")
-    with reading(path):
+    with naming_faults(path):
         if path.exists():  # a file's own name may hold brackets
             found = set(_files_under(path))
         elif matches := [Path(match) for match in glob.glob(str(path), recursive=True)]:
@@ -57,7 +107,6 @@ def shard_paths(source: str | os.PathLike[str] | list[Path]) -> list[Path]:
     if not found:
         raise InputError(f"{path} holds no data files; name a file, or a folder of shards")
     paths = sorted(found, key=_natural_order)
-    shared_format(paths)
     if not path.is_file() and not set("[?") & set(str(path)):
         _require_every_shard(paths, path.is_dir())
     return paths
@@ -81,48 +130,16 @@ def _require_every_shard(paths: Sequence[Path], whole_folder: bool) -> None:
             )
 
 
-def read_files(
-    paths: Sequence[Path],
-    csv: CsvOptions,
-    *,
-    as_text: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
-    root: Path | None = None,
-) -> Dataset:
-    """Shards of one format, joined by rows: an Arrow table, or a matrix with its target if it has one.
-
-    `columns` are the only columns to read from a table, and `as_text` those of a CSV file that stay text.
-    Folder names below `root`, which is the paths' common folder by default, may hold columns.
-    """
-    match shared_format(paths):
-        case "CSV":
-            from gpu_mifs.inputs.delimited.reader import read_delimited
-
-            return Dataset(read_delimited(paths, csv, as_text=as_text, columns=columns))
-        case "Parquet" | "Arrow" as name:
-            from gpu_mifs.inputs.table_files import read_tables
-
-            return Dataset(read_tables(paths, name, columns, root or root_of(paths)))
-        case "svmlight":
-            from gpu_mifs.inputs.svmlight import read_svmlight
-
-            return read_svmlight(paths)
-        case name:
-            from gpu_mifs.inputs.matrix_files import read_matrices
-
-            return read_matrices(paths, name)
-
-
 def file_format(path: Path) -> str:
-    """The format's name: by the suffix, or by the first lines where the suffix does not tell."""
-    compressed = path.suffix in COMPRESSION_SUFFIXES
+    """Returns the format's name: by the suffix, or by the first lines where the suffix does not tell."""
+    compressed = is_compressed(path)
     suffix = (path.with_suffix("") if compressed else path).suffix.lower()
     name = _FORMAT_OF_SUFFIX.get(suffix)
     if name == "unsupported":
         raise InputError(f"{path}: {suffix} files are not read; give CSV, Parquet, svmlight or .npz")
     if name and compressed and name not in _TEXT_FORMATS:
         raise InputError(f"{path}: a compressed {name} file is not read; decompress it first")
-    with reading(path):
+    with naming_faults(path):
         path.stat()
         if not path.is_file():  # looking at a pipe's first lines would use them up
             raise InputError(f"{path} is not a regular file; save the data to one")
@@ -135,17 +152,6 @@ def file_format(path: Path) -> str:
     if start.startswith("%%MatrixMarket"):
         return "Matrix Market"
     return "svmlight" if _SVMLIGHT_START.match(start) else "CSV"
-
-
-def shared_format(paths: Sequence[Path]) -> str:
-    first = file_format(paths[0])
-    for path in paths[1:]:
-        if (other := file_format(path)) != first:
-            raise InputError(
-                f"{path} looks like {other}, but {paths[0]} like {first}; "
-                f"name the shards of one format with a glob, such as '*{paths[0].suffix}'"
-            )
-    return first
 
 
 def _files_under(path: Path) -> Iterator[Path]:

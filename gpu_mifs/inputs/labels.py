@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.files import file_format, read_files, shard_paths
+from gpu_mifs.inputs import readers
+from gpu_mifs.inputs.dataset import Reading
+from gpu_mifs.inputs.files import list_files
 from gpu_mifs.inputs.matrix_files import as_labels, load_npy
-from gpu_mifs.inputs.opening import reading
+from gpu_mifs.inputs.opening import naming_faults
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,13 +26,14 @@ _BLANK_LINE = re.compile(rb'\n[ \t\r"]*\n(?=\s*\S)')
 
 def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any:
     """One label for each of `rows` rows, as a NumPy or Arrow array."""
-    paths = shard_paths(path)
-    match file_format(paths[0]):
+    files = list_files(path)
+    paths = files.paths
+    match files.format:
         case "npy" if len(paths) == 1:
-            with reading(paths[0]):
+            with naming_faults(paths[0]):
                 labels = as_labels(load_npy(paths[0]), str(path))
         case "Parquet" | "Arrow":
-            labels = _only_column(read_files(paths, csv).features, path)
+            labels = _only_column(readers.read(files, Reading()).features, path)
         case "CSV" | "svmlight":  # a bare list of numbers is also svmlight
             labels = _only_column(_read_lines(paths, rows, csv), path)
         case _:
@@ -38,16 +42,16 @@ def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any
     return labels
 
 
-def _read_lines(paths: list[Path], rows: int, csv: CsvOptions) -> pa.Table:
+def _read_lines(paths: Sequence[Path], rows: int, csv: CsvOptions) -> pa.Table:
     """The first line is a header if there are more lines than rows."""
-    from gpu_mifs.inputs.delimited import source
-    from gpu_mifs.inputs.delimited.reader import column_names, read_delimited
+    from gpu_mifs.inputs.delimited import layout, source
+    from gpu_mifs.inputs.delimited.reader import read_delimited
 
     if csv.header_row is None:
         bare = replace(csv, header_row=0)
-        lines = read_delimited(paths, bare, as_text=column_names(paths, bare)).num_rows
+        lines = read_delimited(paths, Reading(bare, as_text=layout.open_shard(paths[0], bare).names)).num_rows
         if lines == rows + len(paths):
-            return read_delimited(paths, replace(csv, header_row=1))
+            return read_delimited(paths, Reading(replace(csv, header_row=1)))
         for path in paths:  # skipping a blank label would let a header make up the count, and shift the rest
             content = source.load(path, csv.encoding)
             if blank := _BLANK_LINE.search(content):
@@ -55,7 +59,7 @@ def _read_lines(paths: list[Path], rows: int, csv: CsvOptions) -> pa.Table:
                 raise InputError(f"{path}, line {line}: blank; remove it, or write NA for a missing label")
         _check_count(lines, rows, paths[0])
         csv = bare
-    return read_delimited(paths, csv)
+    return read_delimited(paths, Reading(csv))
 
 
 def _only_column(table: pa.Table, path: str | os.PathLike[str]) -> pa.ChunkedArray:

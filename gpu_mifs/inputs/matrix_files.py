@@ -1,44 +1,131 @@
 """NumPy, SciPy, MATLAB and Matrix Market files to one dense or sparse matrix."""
 
-import io
-import re
-from collections.abc import Mapping, Sequence
+import math
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpu_mifs._helpers.arrays import Array, as_slice, is_sparse
 from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
+from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, open_text, reading
+from gpu_mifs.inputs import matlab
+from gpu_mifs.inputs.chunks import Chunk, Outline, Tile
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files, size_of
+from gpu_mifs.inputs.matrix_tiles import Tiler, Values, tiles_of
+from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, is_compressed, naming_faults
+from gpu_mifs.inputs.unify import joined
 
 _FEATURE_VARIABLES = ("x", "fea", "features", "data")
 _TARGET_VARIABLES = ("y", "gnd", "labels", "label", "target", "classes", "class")
-_MARKET_COMMENTS = re.compile(rb"\A(\s*%.*)*+")
+_SCIPY_MEMBERS = {"format", "shape", "data"}
+_MAPPED_BYTES = 2**22  # of a row-major .npy file at a time, since mapped pages count as used memory
+# The peak of reading a file whole and packing it, for each byte of its arrays or of its text.
+_BYTES_PER_BYTE = {"npy": 4, "npz": 6, "MATLAB": 6, "Matrix Market": 8}
 
 
-def read_matrices(paths: Sequence[Path], format_name: str) -> Dataset:
-    """Shards with the same number of features, joined by rows."""
-    read = {"npy": _read_npy, "npz": _read_npz, "MATLAB": _read_mat, "Matrix Market": _read_mtx}[format_name]
-    shards: list[Dataset] = []
-    for path in paths:
-        with reading(path):
-            shards.append(read(path))
-        if format_name == "npy" and len(shards) > MOST_MAPPED_SHARDS:
-            shards[-1] = Dataset(np.array(shards[-1].features))
-        if (found := _layout(shards[-1])) != (expected := _layout(shards[0])):
-            raise InputError(f"{path} has {found}, but {paths[0]} has {expected}; shards must be alike")
-    if len(shards) == 1:
-        return shards[0]
-    matrices = [shard.features for shard in shards]
-    target = None if shards[0].target is None else np.concatenate([shard.target for shard in shards])
-    if all(isinstance(matrix, np.ndarray) for matrix in matrices):
-        return Dataset(np.concatenate(matrices), target)
-    from scipy import sparse
+def read(files: Files, reading: Reading) -> Dataset:
+    shards = []
+    for number, path in enumerate(files.paths):
+        shards.append(_read_file(path, files.format))
+        if files.format == "npy" and number >= MOST_MAPPED_SHARDS:
+            shards[-1] = replace(shards[-1], features=np.array(shards[-1].features))
+    return joined(shards)
 
-    return Dataset(sparse.vstack([sparse.csr_array(matrix) for matrix in matrices], format="csr"), target)
+
+def chunks(files: Files, reading: Reading, budget: int) -> Iterator[Chunk]:
+    for path in files.paths:
+        if files.format == "npy":
+            yield NpyFile(path)
+            continue
+        with naming_faults(path), ExitStack() as stack:
+            needed = _content_bytes(path, files.format) * _BYTES_PER_BYTE[files.format]
+            tiles = None
+            if 2 * needed > budget or is_compressed(path):
+                tiles = _streamed_tiles(path, files.format, budget, stack)
+            if tiles is None:
+                require_room(
+                    needed, budget, f"the arrays of {path}, which cannot be read in parts,", "save it as CSR"
+                )
+                tiles = tiles_of(_read_file(path, files.format), budget)
+            for tile in tiles:
+                _checked(tile.dataset.features, str(path))
+                yield tile
+
+
+def bytes_once_read(files: Files, reading: Reading) -> float | None:
+    if files.format == "MATLAB" or files.plain_size() is None:
+        return None
+    return _BYTES_PER_BYTE[files.format] * sum(_content_bytes(path, files.format) for path in files.paths)
+
+
+def _content_bytes(path: Path, format_name: str) -> int:
+    with naming_faults(path):
+        if format_name == "npz":
+            with zipfile.ZipFile(path) as archive:
+                return sum(member.file_size for member in archive.infolist())
+        variables = matlab.variables(path) if format_name == "MATLAB" else []
+        return sum(variable.content_bytes() for variable in variables) or size_of(path)
+
+
+def _read_file(path: Path, format_name: str) -> Dataset:
+    with naming_faults(path):
+        if format_name == "Matrix Market":
+            from gpu_mifs.inputs.matrix_market import read_market
+
+            dataset = Dataset(_checked(read_market(path), str(path)))
+        else:
+            dataset = {"npy": _read_npy, "npz": _read_npz, "MATLAB": _read_mat}[format_name](path)
+    return replace(dataset, origin=str(path))
+
+
+def _streamed_tiles(path: Path, format_name: str, budget: int, stack: ExitStack) -> Iterator[Tile] | None:
+    """Returns the tiles of a file, read one by one, or None if its matrix can only be read whole."""
+    if format_name == "Matrix Market":
+        from gpu_mifs.inputs.matrix_market import market_tiles
+
+        return market_tiles(path, budget)
+    return _npz_tiles(path, budget, stack) if format_name == "npz" else _mat_tiles(path, budget)
+
+
+@dataclass(frozen=True)
+class NpyFile(Chunk):
+    path: Path
+    columns: Array | slice | None = None
+    is_in_memory = False
+
+    @property
+    def _matrix(self) -> Array:
+        with naming_faults(self.path):
+            return _checked(load_npy(self.path), str(self.path), native=False)
+
+    def outline(self) -> Outline:
+        outline = Outline.of(Dataset(self._matrix, origin=str(self.path)))
+        return replace(outline, dtype=outline.dtype.newbyteorder("="))
+
+    def take(self, wanted: Any) -> "NpyFile":
+        return NpyFile(self.path, as_slice(np.asarray(wanted, np.int64)))
+
+    @property
+    def rows(self) -> int:
+        return len(self._matrix)
+
+    @property
+    def order(self) -> str:
+        return "C" if self._matrix.flags.c_contiguous else "F"
+
+    def copy_to(self, out: Array) -> None:
+        """As `Tile.copy_to`."""
+        rows, step = self.rows, max(1, _MAPPED_BYTES // max(self._matrix.strides[0], out[:1].nbytes))
+        for start in range(0, rows, step):
+            out[start : min(start + step, rows)] = self._matrix[start : start + step, self.columns]
 
 
 def load_npy(path: Path) -> NDArray[Any]:
@@ -67,22 +154,66 @@ def as_labels(values: Any, where: str) -> NDArray[Any]:
     return _in_native_order(values)
 
 
-def _layout(shard: Dataset) -> str:
-    kind = "no" if shard.target is None else "text" if shard.target.dtype.kind in "SU" else "numeric"
-    return f"{shard.features.shape[1]:,} features and {kind} labels"
-
-
 def _read_npy(path: Path) -> Dataset:
     return Dataset(_checked(load_npy(path), str(path)))
 
 
 def _read_npz(path: Path) -> Dataset:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        if not {"format", "shape", "data"} <= archive.keys():
-            return _from_variables(archive, path)
+        if not _SCIPY_MEMBERS.issubset(archive):
+            return _from_variables(dict(archive), path)
     from scipy import sparse
 
     return Dataset(_checked(sparse.load_npz(path), str(path)))
+
+
+def _npz_tiles(path: Path, budget: int, stack: ExitStack) -> Iterator[Tile] | None:
+    archive = stack.enter_context(
+        np.lib.npyio.NpzFile(stack.enter_context(path.open("rb")), allow_pickle=False)
+    )
+    members = stack.enter_context(zipfile.ZipFile(path))
+    shapes, is_by_row, values = {}, {}, {}
+    for name in archive:
+        stream = stack.enter_context(members.open(f"{name}.npy"))
+        is_old = np.lib.format.read_magic(stream) == (1, 0)
+        read_header = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
+        shapes[name], is_fortran, dtype = read_header(stream)
+        is_by_row[name], values[name] = (
+            not is_fortran,
+            Values.in_stream(stream, dtype, math.prod(shapes[name])),
+        )
+    if not _SCIPY_MEMBERS.issubset(archive):
+        matrix, target = _roles(shapes, path)
+        return _tiler(path, shapes[matrix], archive, target, budget).dense(values[matrix], is_by_row[matrix])
+    layout, tiler = (
+        archive["format"].astype(str).item(),
+        _tiler(path, archive["shape"].tolist(), {}, None, budget),
+    )
+    if layout in ("csr", "csc"):
+        return tiler.compressed(archive["indptr"], values["indices"], values["data"], layout == "csr")
+    if layout == "coo" and "row" in values:
+        return tiler.coordinates(values["row"], values["col"], values["data"], shapes["data"][0])
+    return None
+
+
+def _mat_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
+    from scipy.io import loadmat, whosmat
+
+    if not (variables := matlab.variables(path)):
+        return None
+    listing = whosmat(str(path), appendmat=False)
+    shapes = {name: shape for name, shape, _ in listing if name[:2] != "__"}
+    matrix, target = _roles(shapes, path)
+    variable = variables[[name for name, *_ in listing].index(matrix)]
+    if not variable.has_plain_arrays():
+        return None
+    labels = loadmat(str(path), appendmat=False, variable_names=[target]) if target else {}
+    return variable.tiles(_tiler(path, shapes[matrix], labels, target, budget))
+
+
+def _tiler(path: Path, shape: Sequence[int], variables: Any, target: str | None, budget: int) -> Tiler:
+    _require_shape(shape, str(path))
+    return Tiler(str(path), (shape[0], shape[1]), _labels(variables, target, shape, path), budget)
 
 
 def _read_mat(path: Path) -> Dataset:
@@ -95,45 +226,35 @@ def _read_mat(path: Path) -> Dataset:
     return _from_variables({name: value for name, value in variables.items() if name[:2] != "__"}, path)
 
 
-def _read_mtx(path: Path) -> Dataset:
-    from scipy.io import mminfo, mmread
-
-    # SciPy's parser reads 2,5 as 2. It crashes on a NUL, on a last line that ends in a space, and on
-    # the shapes refused below.
-    with open_text(path) as file:
-        content = file.read().encode() + b"\n"
-    numbers = _MARKET_COMMENTS.sub(b"", content, count=1)
-    if stray := numbers.translate(None, b"0123456789+-.eE \t\nnaifNAIFty")[:1]:
-        line = content.count(b"\n", 0, len(content) - len(numbers) + numbers.index(stray)) + 1
-        raise InputError(f"{path}, line {line}: {chr(stray[0])!r} is no part of a number; write them as 1.5")
-    del numbers
-    rows, features, *_, symmetry = mminfo(io.BytesIO(content))
-    if not rows or (symmetry != "general" and rows != features):
-        raise InputError(f"{path} declares a {symmetry} matrix of {rows} by {features}; correct its header")
-    return Dataset(_checked(mmread(io.BytesIO(content)), str(path)))
-
-
 def _from_variables(variables: Mapping[str, Any], path: Path) -> Dataset:
-    """The matrix and labels among named arrays: by their usual names, or else as the only ones that fit."""
-    matrices = _named(variables, _FEATURE_VARIABLES) or [
-        name for name, value in variables.items() if value.ndim == 2 and min(value.shape) > 1
+    name, target = _roles({name: value.shape for name, value in variables.items()}, path)
+    matrix = _checked(variables[name], f"{name!r} in {path}")
+    return Dataset(matrix, _labels(variables, target, matrix.shape, path))
+
+
+def _roles(shapes: Mapping[str, Sequence[int]], path: Path) -> tuple[str, str | None]:
+    """Finds the matrix and any labels among named arrays: by their usual names, or by their shapes."""
+    matrices = _named(shapes, _FEATURE_VARIABLES) or [
+        name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1
     ]
     if len(matrices) != 1:
-        held = ", ".join(map(repr, list(variables)[:12])) or "nothing"
+        held = ", ".join(map(repr, list(shapes)[:12])) or "nothing"
         raise InputError(f"{path} holds {held}; name the matrix X and its labels Y")
-    matrix = _checked(variables[matrices[0]], f"{matrices[0]!r} in {path}")
-    rows = matrix.shape[0]
-    others = [name for name in variables if name != matrices[0]]
-    targets = _named(variables, _TARGET_VARIABLES)
-    if not targets and len(others) == 1 and variables[others[0]].shape in ((rows,), (rows, 1), (1, rows)):
+    rows, others = [*shapes[matrices[0]], 0][0], [name for name in shapes if name != matrices[0]]
+    targets = _named(shapes, _TARGET_VARIABLES)
+    if not targets and len(others) == 1 and tuple(shapes[others[0]]) in ((rows,), (rows, 1), (1, rows)):
         targets = others
-    if not targets:
-        return Dataset(matrix)
-    target = as_labels(variables[targets[0]], f"{targets[0]!r} in {path}")
-    if len(target) != rows:
-        mend = "transpose the matrix" if len(target) == matrix.shape[1] else "give one label for each row"
-        raise InputError(f"{path} has {len(target):,} labels in {targets[0]!r} for {rows:,} rows; {mend}")
-    return Dataset(matrix, target)
+    return matrices[0], targets[0] if targets else None
+
+
+def _labels(variables: Mapping[str, Any], name: str | None, shape: Sequence[int], path: Path) -> Array | None:
+    if name is None:
+        return None
+    target = as_labels(variables[name], f"{name!r} in {path}")
+    if len(target) != shape[0]:
+        mend = "transpose the matrix" if len(target) == shape[1] else "give one label for each row"
+        raise InputError(f"{path} has {len(target):,} labels in {name!r} for {shape[0]:,} rows; {mend}")
+    return target
 
 
 def _named(variables: Mapping[str, Any], usual_names: Sequence[str]) -> list[str]:
@@ -141,15 +262,20 @@ def _named(variables: Mapping[str, Any], usual_names: Sequence[str]) -> list[str
     return [name for usual in usual_names for name in variables if name.lower() == usual][:1]
 
 
-def _checked(matrix: Any, where: str) -> Any:
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        found = f"{matrix.dtype.name} values of shape {matrix.shape}"
-        raise InputError(f"{where} holds {found}; save a matrix of real numbers, rows by features")
-    if matrix.shape[0] > MAX_ROWS or matrix.shape[1] > MAX_FEATURES:
+def _require_shape(shape: Sequence[int], where: str) -> None:
+    if len(shape) != 2:
+        raise InputError(f"{where} has shape {tuple(shape)}; save a matrix of real numbers, rows by features")
+    if shape[0] > MAX_ROWS or shape[1] > MAX_FEATURES:
         limit = f"{MAX_ROWS:,} rows and {MAX_FEATURES:,} features"
-        raise InputError(f"{where} has shape {matrix.shape}, over the limit of {limit}; save a part of it")
-    if isinstance(matrix, np.ndarray):
-        return _in_native_order(matrix)
+        raise InputError(f"{where} has shape {tuple(shape)}, over the limit of {limit}; save a part of it")
+
+
+def _checked(matrix: Any, where: str, native: bool = True) -> Any:
+    if matrix.dtype.kind not in "biuf":
+        raise InputError(f"{where} holds {matrix.dtype.name} values; save a matrix of real numbers")
+    _require_shape(matrix.shape, where)
+    if not is_sparse(matrix):
+        return _in_native_order(matrix) if native else matrix
     if hasattr(matrix, "indptr"):  # SciPy checks the other layouts as it builds them
         matrix.check_format(full_check=True)
         if np.any(matrix.indptr[1:] < matrix.indptr[:-1]):  # which that skips when the last one is 0

@@ -25,6 +25,22 @@ class IndexNames(Sequence[str]):
         return map(str, self._indices)
 
 
+class KeyNames(Sequence[str]):
+    """The ids or the words in an Arrow array, as names that are made only when they are read."""
+
+    def __init__(self, keys: Any) -> None:
+        self.keys = keys
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: Any) -> Any:
+        return KeyNames(self.keys[index]) if isinstance(index, slice) else str(self.keys[index].as_py())
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self.keys.to_pylist())
+
+
 def require_unique(names: Sequence[str]) -> None:
     if len(set(names)) < len(names):
         repeated = next(name for name, count in Counter(names).items() if count > 1)

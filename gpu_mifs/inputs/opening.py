@@ -1,32 +1,56 @@
-"""Opening a file, and saying which one failed."""
+"""Opens a file, compressed or not, and says which one failed."""
 
 import io
 import lzma
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError, MifsError, one_line
 
 MOST_MAPPED_SHARDS = 64  # a mapping holds its file open, so later shards are copied into memory
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".xz": None}
 
 
-def root_of(paths: Sequence[Path]) -> Path:
-    return Path(os.path.commonpath([os.path.abspath(path.parent) for path in paths]))
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in _CODECS
+
+
+def open_bytes(path: Path) -> Any:
+    """Opens the file for reading its decompressed bytes."""
+    if not is_compressed(path):
+        return path.open("rb")
+    if (codec := _CODECS[path.suffix.lower()]) is None:
+        return lzma.open(path)
+    import pyarrow as pa
+
+    return pa.input_stream(path, codec)
 
 
 def open_text(path: Path) -> io.TextIOWrapper:
-    """The decompressed file as UTF-8, with every kind of line end as a newline."""
-    import pyarrow as pa
+    """Opens the decompressed file as UTF-8, with every kind of line end as a newline."""
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace")
 
-    stream = lzma.open(path) if path.suffix == ".xz" else pa.input_stream(path)  # noqa: SIM115
-    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+
+def line_blocks(path: Path, size: int) -> Iterator[tuple[int, bytes]]:
+    """Yields blocks of whole lines of about `size` bytes, each with the number of its first line."""
+    line, longest = 1, limits.MAX_LINE_BYTES
+    with open_text(path) as file:
+        while text := file.read(size):
+            rest = file.readline(longest)
+            block = (text + rest).encode()
+            first, line = line, line + int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if len(rest) == longest and not rest.endswith("\n"):
+                raise InputError(f"{path}, line {line}: longer than {longest:,} bytes; check its format")
+            yield first, block
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def naming_faults(path: Path) -> Iterator[None]:
     """Turns a failure to read into a refusal that names the file."""
     try:
         yield

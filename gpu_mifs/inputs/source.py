@@ -1,16 +1,15 @@
 """From what a caller passed as X and y to named features and a target of the same length."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, cast
 
 from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse
 from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
-from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.names import IndexNames, require_columns, require_unique
 from gpu_mifs.options import Options
 
@@ -40,33 +39,21 @@ class Source:
         return is_on_gpu(self.features)
 
 
-def is_path(X: Any) -> bool:
-    """A file, a folder or a glob, or a list of `Path` objects."""
-    is_list = isinstance(X, list) and bool(X) and all(isinstance(item, os.PathLike) for item in X)
-    return is_list or isinstance(X, str | os.PathLike)
+def load_dataset(X: Any, y: Any, options: Options) -> Dataset:
+    """Reads files whole, or brings a container into a form that packing knows."""
+    if isinstance(X, Files):
+        from gpu_mifs.inputs import readers
+
+        return readers.read(X, reading_for(y, options))
+    require_same_order(X, y)
+    return read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
 
 
-def load_source(X: Any, y: Any, options: Options, *, needs_target: bool = True) -> Source:
-    if not is_path(X):
-        require_same_order(X, y)
-        dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
-        return source_of(dataset, y, options, needs_target=needs_target)
-    from gpu_mifs._helpers.arrow import arrow_threads
-    from gpu_mifs.inputs.files import shard_paths
-
-    with arrow_threads(options.threads):
-        return source_of(read_dataset(shard_paths(X), y, options), y, options, needs_target=needs_target)
-
-
-def read_dataset(paths: Sequence[Path], y: Any, options: Options, root: Path | None = None) -> Dataset:
-    from gpu_mifs.inputs.files import read_files
-
+def reading_for(y: Any, options: Options) -> Reading:
     text = [] if options.text is None else [options.text]
     columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) if text else None
     # A dropped column stays text, so that nothing in it can be refused.
-    return read_files(
-        paths, options.csv, as_text=[*text, *map(str, options.drop)], columns=columns, root=root
-    )
+    return Reading(options.csv, columns, [*text, *map(str, options.drop)])
 
 
 def require_same_order(X: Any, y: Any) -> None:
@@ -82,23 +69,22 @@ def require_same_order(X: Any, y: Any) -> None:
 
 def require_csv_for_its_options(X: Any, options: Options) -> None:
     given = [name for name in options.csv_names() if name != "encoding" or options.labels is None]
-    if given and not isinstance(X, Source):
-        from gpu_mifs.inputs.files import shard_paths, shared_format
-
-        if not is_path(X) or shared_format(shard_paths(X)) != "CSV":
-            mend = "use column_bins={name: 'categorical'}" if given[0] == "categories" else "leave it out"
-            raise OptionError(f"{given[0]} is for reading CSV files, and X is not one; {mend}")
+    if given and not (isinstance(X, Files) and X.format == "CSV"):
+        mend = "use column_bins={name: 'categorical'}" if given[0] == "categories" else "leave it out"
+        raise OptionError(f"{given[0]} is for reading CSV files, and X is not one; {mend}")
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
     rows = checked_rows(dataset.features.shape[0])
     dataset = with_target(dataset, y, rows, options, needs_target)
     features, schema = features_of(dataset, options)
-    if not 0 < len(schema.names) <= MAX_FEATURES:
-        raise InputError(
-            f"X has {len(schema.names):,} features beside the target; give from 1 to {MAX_FEATURES:,}"
-        )
+    require_features(len(schema.names))
     return Source(features, dataset.target, schema, rows)
+
+
+def require_features(features: int) -> None:
+    if not 0 < features <= MAX_FEATURES:
+        raise InputError(f"X has {features:,} features beside the target; give from 1 to {MAX_FEATURES:,}")
 
 
 def checked_rows(rows: int) -> int:
@@ -114,8 +100,17 @@ def column_named(table: Any, name: str, role: str) -> Any:
     return table.column(name)
 
 
+def features_beside(columns: Sequence[str], y: Any, options: Options) -> list[str]:
+    """Returns the columns of a table that are neither its target nor dropped."""
+    target = [y] if isinstance(y, str) else []
+    require_columns(columns, target, "target")
+    require_columns(columns, options.drop, "dropped")
+    others = {*target, *options.drop}
+    return [name for name in columns if name not in others]
+
+
 def with_target(dataset: Dataset, y: Any, rows: int, options: Options, needed: bool) -> Dataset:
-    """With the target taken out of the table, read from `labels`, or given as `y`."""
+    """Returns the dataset with its target taken out of the table, read from `labels`, or given as `y`."""
     dataset = _with_given_target(dataset, y, rows, options)
     if dataset.target is None and needed:
         mend = (

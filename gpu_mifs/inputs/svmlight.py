@@ -1,5 +1,6 @@
 """The svmlight (LIBSVM) format: one row a line, as `label id:value id:value ... # comment`."""
 
+import math
 import re
 from array import array
 from collections.abc import Iterator, Sequence
@@ -11,36 +12,26 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpu_mifs._helpers.arrow import to_numpy
-from gpu_mifs._helpers.limits import MAX_LINE_BYTES
-from gpu_mifs.errors import EmptyError, InputError
+from gpu_mifs._helpers.arrays import Array, index_dtype, offsets_of
+from gpu_mifs._helpers.arrow import to_arrow, to_numpy
+from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
-from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.opening import open_text, reading
+from gpu_mifs.inputs.chunks import Tile
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files
+from gpu_mifs.inputs.matrix_tiles import entries_in_tile
+from gpu_mifs.inputs.names import KeyNames
+from gpu_mifs.inputs.opening import line_blocks, naming_faults
 
 MAX_ID = 2**32 - 1  # room for 32-bit hashes
 _BLOCK_BYTES = 2**19  # a block's work arrays stay in the cache
+_PARSING_BYTES = 128  # of the budget, for each byte of a block that is being parsed
+_BYTES_PER_BYTE = 5  # at the peak of reading a file whole, if its entries are as short as "12:1 "
 _BLOCK_IDS = 2**18
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"qid:(?<=[ \t]qid:)[^\s:]+")  # the literal comes first, so the search skips to it
 _NEWLINE, _COLON, _SPACE, _TAB = b"\n: \t"
 _FORM = "write each line as 'label id:value id:value ...'"
-
-
-class IdNames(Sequence[str]):
-    """Feature ids as names, made when they are asked for."""
-
-    def __init__(self, ids: NDArray[np.uint32]) -> None:
-        self.ids = ids
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, index: Any) -> Any:
-        return IdNames(self.ids[index]) if isinstance(index, slice) else str(self.ids[index])
-
-    def __iter__(self) -> Iterator[str]:
-        return map(str, self.ids.tolist())
 
 
 class _Rows(NamedTuple):
@@ -54,36 +45,48 @@ class _MalformedError(Exception):
     """Something is wrong in a block of lines. The message is exact when the block is one line."""
 
 
-def read_svmlight(paths: Sequence[Path]) -> Dataset:
-    """The files' rows as one CSR matrix, whose features are the ids that occur, ascending."""
+def read(files: Files, reading: Reading) -> Dataset:
+    """Returns the files' rows as one CSR matrix, whose features are the ids that occur, ascending."""
+    for dataset in _datasets(files.paths, math.inf, _BLOCK_BYTES):
+        return dataset
+    raise InputError(f"{files.paths[0]} holds no rows; {_FORM}")
+
+
+def chunks(files: Files, reading: Reading, budget: int) -> Iterator[Tile]:
+    block_bytes = min(_BLOCK_BYTES, budget // (_PARSING_BYTES * (pa.cpu_count() + 1)) + 1)
+    return map(Tile.of_rows, _datasets(files.paths, entries_in_tile(budget), block_bytes))
+
+
+def bytes_once_read(files: Files, reading: Reading) -> float | None:
+    return (size := files.plain_size()) and size * _BYTES_PER_BYTE
+
+
+def _datasets(paths: Sequence[Path], most_entries: float, block_bytes: int) -> Iterator[Dataset]:
+    """Yields the rows of the files, in matrices of about `most_entries`."""
     # These grow in place; joining the blocks at the end would hold everything twice.
-    stores: list[array[Any]] = [array("d"), array("q"), array("I"), array("d")]
+    stores: list[array[Any]] = [array(code) for code in "dqId"]
     for path in paths:
-        with reading(path):
-            for rows in map_blocks(_parse_or_refuse, _blocks(path)):
+        with naming_faults(path):
+            for rows in map_blocks(
+                _parse_or_refuse, ((path, *own) for own in line_blocks(path, block_bytes))
+            ):
                 for store, part in zip(stores, rows, strict=True):
                     store.frombytes(np.asarray(part).tobytes())
-    labels, lengths, ids, values = (np.frombuffer(store, store.typecode) for store in stores)
-    if not len(labels):
-        raise EmptyError(f"{paths[0]} holds no rows; {_FORM}")
+                if len(stores[0]) + len(stores[2]) >= most_entries:
+                    yield _dataset(path, *(np.frombuffer(store, store.typecode) for store in stores))
+                    stores = [array(code) for code in "dqId"]
+    if len(stores[0]):
+        yield _dataset(paths[-1], *(np.frombuffer(store, store.typecode) for store in stores))
+
+
+def _dataset(path: Path, labels: Array, lengths: Array, ids: Array, values: Array) -> Dataset:
     distinct = _renumber(ids)
-    starts = np.concatenate([[0], lengths.cumsum()]).astype(np.int32 if len(ids) < 2**31 else np.int64)
+    starts = offsets_of(lengths).astype(index_dtype(len(ids)))
     matrix = sparse.csr_array((values, ids.view(np.int32), starts), shape=(len(labels), len(distinct)))
     whole = np.all((labels == np.rint(labels)) & (np.abs(labels) <= 2**53))
-    return Dataset(matrix, labels.astype(np.int64) if whole else labels, IdNames(distinct))
-
-
-def _blocks(path: Path) -> Iterator[tuple[Path, int, bytes]]:
-    """Blocks of whole lines, each with its file and the number of its first line."""
-    line = 1
-    with open_text(path) as file:
-        while text := file.read(_BLOCK_BYTES):
-            rest = file.readline(MAX_LINE_BYTES)
-            block = (text + rest).encode()
-            first, line = line, line + int(np.count_nonzero(np.frombuffer(block, np.uint8) == _NEWLINE))
-            if len(rest) == MAX_LINE_BYTES and not rest.endswith("\n"):
-                raise InputError(f"{path}, line {line}: longer than {MAX_LINE_BYTES:,} bytes; {_FORM}")
-            yield path, first, block
+    return Dataset(
+        matrix, labels.astype(np.int64) if whole else labels, KeyNames(to_arrow(distinct)), str(path)
+    )
 
 
 def _parse_or_refuse(located: tuple[Path, int, bytes]) -> _Rows:

@@ -1,119 +1,215 @@
-"""Parquet and Arrow (Feather) files to one table."""
+"""Parquet and Arrow (Feather) files. They give any of their columns at once, so a chunk is a whole file."""
 
+import mmap
 import os
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from gpu_mifs._helpers.memory import drop_pages, require_room
 from gpu_mifs.errors import InputError, suggestion
-from gpu_mifs.inputs.opening import reading, root_of
+from gpu_mifs.inputs.chunks import Outline, TableChunk
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files
+from gpu_mifs.inputs.opening import naming_faults
+from gpu_mifs.inputs.unify import joined
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
-_FIXED_WIDTHS = {"bool": 1, "int8": 1, "uint8": 1, "int16": 2, "int32": 4, "float": 4, "date32[day]": 4}
 _STREAM_START = b"\xff\xff\xff\xff"
+_UNKNOWN_TEXT_BYTES = 32
+_DOCUMENTS_SHARE = 16  # of a budget, for the documents that are read at once
 
 
-def read_tables(
-    paths: Sequence[Path], format_name: str, columns: Sequence[str] | None, root: Path
-) -> pa.Table:
-    """Shards with the same column names, in any order. Types widen to fit them all, as int does to float."""
-    tables = []
-    for path in paths:
-        with reading(path):
-            table, unread = (
-                _read_parquet(path, columns) if format_name == "Parquet" else (_read_arrow(path), [])
+def read(files: Files, reading: Reading) -> Dataset:
+    return joined([chunk.load() for chunk in chunks(files, reading, 0)])
+
+
+def chunks(files: Files, reading: Reading, budget: int) -> Iterator["TableFile"]:
+    kind = ParquetFile if files.format == "Parquet" else ArrowFile
+    return (kind(path, files.root, reading.columns) for path in files.paths)
+
+
+def bytes_once_read(files: Files, reading: Reading) -> float | None:
+    if files.format == "Arrow":
+        return None
+    outlines = (chunk.outline() for chunk in chunks(files, reading, 0))
+    return 2 * sum(size + own.rows for own in outlines for size in own.column_bytes.values())
+
+
+@dataclass(frozen=True)
+class TableFile(TableChunk):
+    path: Path
+    root: Path
+    columns: Sequence[str] | None  # the only ones that are wanted
+    is_in_memory = False
+
+    @abstractmethod
+    def _schema(self) -> pa.Schema: ...
+
+    @abstractmethod
+    def _read(self, names: list[str] | None) -> pa.Table:
+        """Reads some of the columns that the file stores, or all."""
+
+    @abstractmethod
+    def _varying_bytes(self, fields: list[pa.Field]) -> dict[str, float]:
+        """Estimates the bytes of columns whose type does not fix their size."""
+
+    @abstractmethod
+    def _batches(self, name: str, budget: int) -> Iterator[pa.Array]:
+        """Yields a stored column in parts."""
+
+    def take(self, wanted: Sequence[str]) -> "TableFile":
+        return replace(self, columns=wanted)
+
+    def _stored(self, wanted: list[str] | None, others: Sequence[str]) -> pa.Table:
+        """Reads the `wanted` columns, and adds those that the file keeps elsewhere and `others` lacks."""
+        table = _with_named_index(self._read(wanted), others)
+        relative = Path(os.path.abspath(self.path)).relative_to(self.root)
+        return _with_partitions(table, relative, others)
+
+    def load(self) -> Dataset:
+        with naming_faults(self.path):
+            names, wanted = ([], set()) if self.columns is None else (self._schema().names, set(self.columns))
+            unread = [name for name in names if name not in wanted]
+            table = self._stored(
+                None if self.columns is None else [name for name in names if name in wanted], unread
             )
-            table = _completed(table, path, root, unread)
-        tables.append(_select(table, columns, path, unread))
-    return _joined(tables, paths)
+        chosen = _chosen(table.column_names, self.columns, self.path, unread)
+        return Dataset(table.select(chosen).replace_schema_metadata(), origin=str(self.path))
 
-
-def parquet_layout(paths: Sequence[Path]) -> tuple[dict[str, float], int]:
-    """About the bytes that a row of each column takes once read, and the rows, from the footers alone."""
-    from pyarrow import parquet
-
-    empties, rows, stored, root = [], 0, dict[str, float](), root_of(paths)
-    for path in paths:
-        with reading(path), parquet.ParquetFile(path) as file:
-            names, empty = file.schema_arrow.names, pa.Table.from_batches([], file.schema_arrow)
-            added = _completed(file.read([]), path, root, names)
-            for column in added.schema:
-                empty = empty.append_column(column, pa.chunked_array([], column.type))
-            empties.append(_select(_with_named_index(empty, []), None, path, []))
-            rows += file.metadata.num_rows
-            if not stored and file.metadata.num_row_groups:
-                stored = _text_widths(file.metadata.row_group(0))
-    schema = _joined(empties, paths).schema
-    widths = {
-        column.name: stored.get(column.name, 0) + _FIXED_WIDTHS.get(str(column.type), 8) for column in schema
-    }
-    return widths, rows
-
-
-def _text_widths(group: Any) -> dict[str, float]:
-    """A dictionary makes text small in the file, so its extreme values also stand for its length."""
-    widths = {}
-    for chunk in map(group.column, range(group.num_columns)):
-        if chunk.physical_type == "BYTE_ARRAY":
-            ends = (chunk.statistics.min_raw, chunk.statistics.max_raw) if chunk.is_stats_set else ()
-            longest = max((len(end) for end in ends if end is not None), default=32)
-            widths[chunk.path_in_schema] = max(
-                chunk.total_uncompressed_size / max(group.num_rows, 1), longest
+    def outline(self) -> Outline:
+        with naming_faults(self.path):
+            stored = [field for field in self._schema() if not _UNNAMED_INDEX.fullmatch(field.name)]
+            added = self._stored([], [field.name for field in stored])
+            chosen = _chosen(
+                [field.name for field in stored] + added.column_names, self.columns, self.path, []
             )
-    return widths
+            sizes = dict.fromkeys(chosen, 0.0)
+            fields = [field for field in stored if field.name in sizes]
+            sizes |= {name: added[name].nbytes for name in added.column_names if name in sizes}
+            sizes |= {field.name: _fixed_bytes(field.type) * len(added) for field in fields}
+            for name, size in self._varying_bytes(
+                [own for own in fields if not pa.types.is_primitive(own.type)]
+            ).items():
+                sizes[name] += size
+        self.__dict__.pop("_footer", None)  # the chunk may wait long, among thousands
+        return Outline(str(self.path), "table", len(added), sizes)
+
+    def documents(self, column: str, budget: int) -> Iterator[Any]:
+        with naming_faults(self.path):
+            if column not in self._schema().names:
+                yield from super().documents(column, budget)
+                return
+            for batch in self._batches(column, budget):
+                yield pa.chunked_array([batch])
 
 
-def _completed(table: pa.Table, path: Path, root: Path, unread: Sequence[str]) -> pa.Table:
-    return _with_partitions(
-        _with_named_index(table, unread), Path(os.path.abspath(path)).relative_to(root), unread
-    ).replace_schema_metadata()  # last: this resets the row count of a table with no column
+def _fixed_bytes(kind: pa.DataType) -> int:
+    return max(kind.bit_width // 8, 1) if pa.types.is_primitive(kind) else 8
 
 
-def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
-    schema = tables[0].schema
-    for path, table in zip(paths[1:], tables[1:], strict=True):
-        mismatch = f"{path} does not match {paths[0]}"
-        if odd := sorted(set(table.column_names) ^ set(schema.names)):
-            raise InputError(
-                f"{mismatch}: only one has the column {odd[0]!r}; give all shards the same columns"
-            )
-        try:
-            schema = pa.unify_schemas([schema, table.schema], promote_options="permissive")
-        except pa.ArrowException as error:
-            raise InputError(f"{mismatch} ({error}); give a column the same type in all shards") from error
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InputError(
-            f"the shards in {root_of(paths)} differ in type ({error}); give a column one type"
-        ) from error
+class ParquetFile(TableFile):
+    def _opened(self, **options: Any) -> Any:
+        from pyarrow import parquet
+
+        # Reading ahead would hold the compressed bytes too, and gains nothing on a local file.
+        return parquet.ParquetFile(self.path, metadata=self._footer, pre_buffer=False, **options)
+
+    @cached_property
+    def _footer(self) -> Any:
+        from pyarrow import parquet
+
+        return parquet.read_metadata(self.path)
+
+    def _schema(self) -> pa.Schema:
+        with self._opened() as file:
+            return file.schema_arrow
+
+    def _read(self, names: list[str] | None) -> pa.Table:
+        with self._opened() as file:
+            return file.read(names)
+
+    def _varying_bytes(self, fields: list[pa.Field]) -> dict[str, float]:
+        footer, sizes = self._footer, {field.name: 0.0 for field in fields}
+        for place in range(footer.num_columns if sizes else 0):
+            if (name := footer.schema.column(place).path) in sizes:
+                for group in map(footer.row_group, range(footer.num_row_groups)):
+                    # A dictionary makes text small in the file, so its extreme values stand for its length.
+                    chunk = group.column(place)
+                    ends = (chunk.statistics.min_raw, chunk.statistics.max_raw) if chunk.is_stats_set else ()
+                    longest = max(
+                        (len(end) for end in ends if isinstance(end, bytes)), default=_UNKNOWN_TEXT_BYTES
+                    )
+                    sizes[name] += max(chunk.total_uncompressed_size, longest * group.num_rows)
+        return sizes
+
+    def _batches(self, name: str, budget: int) -> Iterator[pa.Array]:
+        size = self._varying_bytes([self._schema().field(name)])[name]
+        rows = max(int(self._footer.num_rows * budget / _DOCUMENTS_SHARE / max(size, 1)), 1)
+        with self._opened(buffer_size=2**20) as file:
+            for batch in file.iter_batches(min(rows, 2**20), columns=[name], use_threads=False):
+                yield batch.column(0)
 
 
-def _read_parquet(path: Path, columns: Sequence[str] | None) -> tuple[pa.Table, list[str]]:
-    """Those of `columns` that the file has, and the names of its others."""
-    from pyarrow import parquet
+class ArrowFile(TableFile):
+    def _opened(self, source: Any, names: list[str] | None = None) -> Any:
+        """Opens the file or stream for some columns, or for the first if none is named."""
+        is_stream = source.read_at(len(_STREAM_START), 0) == _STREAM_START
+        wanted = set(names or ())
+        places = (
+            []
+            if names is None
+            else [n for n, name in enumerate(self._schema().names) if name in wanted] or [0]
+        )
+        options = pa.ipc.IpcReadOptions(included_fields=places, use_threads=len(places) != 1)
+        return (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(source, options=options)
 
-    # Reading ahead would hold the compressed bytes too, and gains nothing on a local file.
-    with parquet.ParquetFile(path, pre_buffer=False) as file:
-        names, wanted = file.schema_arrow.names, set(columns or ())
-        if columns is None:
-            return file.read(), []
-        return file.read([name for name in names if name in wanted]), [
-            name for name in names if name not in wanted
-        ]
+    def _schema(self) -> pa.Schema:
+        return self._opened(pa.memory_map(str(self.path))).schema
 
+    def _read(self, names: list[str] | None) -> pa.Table:
+        if names == []:
+            batches = (batch.select([]) for batch, _ in self._record_batches([]))
+            return pa.Table.from_batches(batches, pa.schema([], self._schema().metadata))
+        table = self._opened(pa.memory_map(str(self.path)), names).read_all()
+        table.validate(full=True)  # the buffers are used as they lie, so a damaged offset could crash
+        return table
 
-def _read_arrow(path: Path) -> pa.Table:
-    source = pa.memory_map(str(path))
-    is_stream = source.read_at(len(_STREAM_START), 0) == _STREAM_START
-    table = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(source).read_all()
-    table.validate(full=True)  # the buffers are used as they lie, so a damaged offset could crash
-    return table
+    def _record_batches(self, names: list[str]) -> Iterator[tuple[pa.RecordBatch, mmap.mmap]]:
+        """Yields each batch, with the mapping of the file, whose pages count as used memory until dropped."""
+        with self.path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        reader = self._opened(pa.BufferReader(mapping), names)
+        is_file = hasattr(reader, "get_batch")
+        for batch in map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader:
+            batch.validate()
+            yield batch, mapping
+            drop_pages(mapping)
+
+    def _varying_bytes(self, fields: list[pa.Field]) -> dict[str, float]:
+        return {
+            own.name: sum(batch.nbytes for batch, _ in self._record_batches([own.name])) for own in fields
+        }
+
+    def _batches(self, name: str, budget: int) -> Iterator[pa.Array]:
+        before = pa.total_allocated_bytes()
+        for batch, mapping in self._record_batches([name]):
+            unpacked = min(pa.total_allocated_bytes() - before, batch.nbytes)
+            require_room(2 * unpacked, budget, f"the compressed documents in one batch of {self.path}")
+            rows = max(len(batch) * budget // _DOCUMENTS_SHARE // max(batch.nbytes, 1), 1)
+            for start in range(0, len(batch), rows):
+                part = batch.column(0).slice(start, rows)
+                part.validate(full=True)
+                yield part
+                drop_pages(mapping)
 
 
 def _with_named_index(table: pa.Table, unread: Sequence[str]) -> pa.Table:
@@ -137,11 +233,12 @@ def _with_partitions(table: pa.Table, relative: Path, unread: Sequence[str]) -> 
     return table
 
 
-def _select(table: pa.Table, columns: Sequence[str] | None, path: Path, unread: Sequence[str]) -> pa.Table:
-    counts = Counter(table.column_names)
+def _chosen(names: list[str], columns: Sequence[str] | None, path: Path, unread: Sequence[str]) -> list[str]:
+    """Returns `columns`, or all `names`, once it is sure that the file has each just once."""
+    counts = Counter(names)
     for name in counts if columns is None else columns:
         if name not in counts:
             raise InputError(f"{path} has no column {name!r}; {suggestion(name, [*counts, *unread])}")
         if counts[name] > 1:
             raise InputError(f"{path} has {counts[name]} columns named {name!r}; rename all but one")
-    return table if columns is None else table.select(list(dict.fromkeys(columns)))
+    return names if columns is None else list(dict.fromkeys(columns))

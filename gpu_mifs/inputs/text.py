@@ -5,7 +5,6 @@ A token is a run of two or more word characters (`\\w\\w+`) of the lower-cased d
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +13,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpu_mifs._helpers.arrow import to_arrow, to_numpy
-from gpu_mifs.errors import EmptyError, InputError, OptionError
+from gpu_mifs._helpers.arrays import batches_within, index_dtype, offsets_of
+from gpu_mifs._helpers.arrow import filled, text_to_arrow, to_arrow, to_numpy
+from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
+from gpu_mifs.inputs.names import KeyNames
+from gpu_mifs.inputs.unify import require_words, united
 
 _BLOCK_BYTES = 2**21  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
 
@@ -30,58 +32,56 @@ class _Presence(NamedTuple):
 
 def count_words(
     documents: pa.ChunkedArray, *, min_df: int = 1, ngrams: int = 1, vocabulary: Sequence[str] | None = None
-) -> tuple[sparse.csr_array, Sequence[str]]:
-    """A canonical CSR matrix of documents by words, 1 where the word occurs, and the words.
+) -> tuple[sparse.csr_array, KeyNames]:
+    """Returns a canonical CSR matrix of documents by words, 1 where the word occurs, and the words.
 
     The words are the runs of 1 to `ngrams` tokens that occur in at least `min_df` documents, sorted, or else
-    `vocabulary` in its own order. A null document is empty.
+    `vocabulary` in its own order. A null document is empty. Only a `min_df` of 0 lets there be no word.
     """
-    for name, value in ("min_df", min_df), ("ngrams", ngrams):
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise OptionError(f"{name} must be a whole number of at least 1, not {value!r}")
-    if documents.type.num_fields:
-        raise InputError(f"documents must be text, not {documents.type}; give each row one string")
-    found = list(map_blocks(partial(_find_words, ngrams=ngrams), _blocks(documents)))
+    found = list(map_blocks(partial(_find_words, ngrams=ngrams), slices_of(documents, _BLOCK_BYTES)))
     blocks = [block for block, _ in found]
-    merged = pa.concat_arrays([words for _, words in found]).dictionary_encode()
-    words = merged.dictionary
-    # For each block, the position in `words` of each of its own codes.
-    positions = np.split(to_numpy(merged.indices), np.cumsum([len(own) for _, own in found])[:-1])
-    del found
-
     if vocabulary is None:
-        chosen = _frequent_words(words, blocks, positions, min_df)
-        vocabulary = words.take(to_arrow(chosen)).to_pylist()
-        columns = np.full(len(words), -1, np.int32)
-        columns[chosen] = np.arange(len(chosen))
+        words, _, most_holders, columns = united(
+            [(own, np.bincount(block.codes, minlength=len(own))) for block, own in found], min_df
+        )
+        if min_df:
+            require_words(most_holders, min_df)
     else:
-        columns = to_numpy(pc.index_in(words, pa.array(list(vocabulary), words.type)).fill_null(-1))
+        words = text_to_arrow(vocabulary).cast(pa.large_string())
+        columns = [filled(pc.index_in(own, words), -1) for _, own in found]
+    del found
 
     def to_columns(index: int) -> None:
         lengths, codes = blocks[index]
-        rows, entries = np.repeat(np.arange(len(lengths)), lengths), columns[positions[index]][codes]
+        rows, entries = np.repeat(np.arange(len(lengths)), lengths), columns[index][codes]
         blocks[index] = _presence(rows[entries >= 0], entries[entries >= 0], len(lengths))
 
     list(map_blocks(to_columns, range(len(blocks))))
     indices = np.concatenate([block.codes for block in blocks])
-    starts = np.concatenate([[0], *(block.lengths for block in blocks)]).cumsum()
-    starts = starts.astype(np.int32 if len(indices) < 2**31 else np.int64)
-    shape = len(documents), len(vocabulary)
-    return sparse.csr_array((np.ones(len(indices), np.uint8), indices, starts), shape=shape), vocabulary
+    starts = offsets_of(np.concatenate([block.lengths for block in blocks])).astype(index_dtype(len(indices)))
+    shape = len(documents), len(words)
+    return sparse.csr_array((np.ones(len(indices), np.uint8), indices, starts), shape=shape), KeyNames(words)
 
 
-def _blocks(documents: pa.ChunkedArray) -> Iterator[pa.Array]:
-    """At least one slice of the documents, each of about `_BLOCK_BYTES`."""
+def bytes_per_byte(ngrams: int) -> float:
+    """Estimates the peak of `count_words` for each byte of the documents, where most phrases are new."""
+    return float(16 * ngrams**1.5)
+
+
+def slices_of(documents: pa.ChunkedArray, size: int) -> Iterator[pa.Array]:
+    """Yields the documents as text, in at least one slice, each of about `size` bytes."""
+    if documents.type.num_fields:
+        raise InputError(f"documents must be text, not {documents.type}; give each row one string")
     try:
         documents = documents.cast(pa.large_string())
     except pa.ArrowException as error:
         raise InputError(f"documents of type {documents.type} are not UTF-8 text; decode them") from error
-    if documents.null_count:
-        documents = documents.fill_null("")
-    sizes = np.concatenate([[0], *map(to_numpy, pc.binary_length(documents).chunks)])
-    block_of_row = sizes.cumsum()[:-1] // _BLOCK_BYTES
-    for start, stop in pairwise([0, *np.flatnonzero(np.diff(block_of_row)) + 1, len(documents)]):
-        yield documents[start:stop].combine_chunks()
+    sizes = np.concatenate(
+        [np.empty(0, np.int64), *(filled(own, 0) for own in pc.binary_length(documents).chunks)]
+    )
+    for rows in batches_within(sizes + 1, size) or [slice(0)]:
+        part = documents[rows].combine_chunks()
+        yield part.fill_null(text_to_arrow([""]).cast(part.type)[0]) if part.null_count else part
 
 
 def _find_words(documents: pa.Array, ngrams: int) -> tuple[_Presence, pa.Array]:
@@ -141,19 +141,3 @@ def _presence(rows: NDArray[np.intp], codes: NDArray[np.int32], documents: int) 
     keys.sort()
     keys = keys[np.diff(keys, prepend=-1) != 0]
     return _Presence(np.diff(np.searchsorted(keys, np.arange(documents + 1) << 32)), keys.astype(np.int32))
-
-
-def _frequent_words(
-    words: pa.Array, blocks: list[_Presence], positions: list[NDArray[np.int32]], min_df: int
-) -> NDArray[np.intp]:
-    """The positions of the words that at least `min_df` documents hold, in the words' sorted order."""
-    frequencies = np.zeros(len(words), np.int64)
-    for block, position in zip(blocks, positions, strict=True):
-        frequencies[position] += np.bincount(block.codes, minlength=len(position))
-    frequent = np.flatnonzero(frequencies >= min_df)
-    if not len(words):
-        raise EmptyError("no document holds a word of two or more letters or digits; check the text column")
-    if not len(frequent):
-        raise InputError(f"no word is in {min_df} documents; lower min_df to {frequencies.max()} or less")
-    # UTF-8 bytes sort as their code points do, which is Python's order for strings.
-    return frequent[to_numpy(pc.sort_indices(words.take(to_arrow(frequent))))]

@@ -56,7 +56,6 @@ def pack_values(
             stored = storage_for(
                 backend, byte_codes, piece.features[which], code_dtype(int(levels[which].max()))
             )
-            assert isinstance(stored.layout, DenseCodes)
             codes = stored.layout.codes
             backend.encode(
                 columns.take(places), cuts, which, codes.reshape(-1), stored.columns * codes.shape[1]

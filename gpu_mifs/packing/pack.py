@@ -7,13 +7,12 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, is_sparse, to_host
 from gpu_mifs.backends.base import Backend
-from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.source import Source
 from gpu_mifs.options import PACKING, Options
 from gpu_mifs.packing.dense import missing_in_matrix, pack_matrix
-from gpu_mifs.packing.packed import Fit, Packed
+from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pieces import join_pieces
 from gpu_mifs.packing.sparse import pack_sparse
 from gpu_mifs.packing.sparse_input import CleanMatrix
@@ -23,10 +22,11 @@ from gpu_mifs.packing.target import Target, encode_target
 
 def pack_source(
     backend: Backend, source: Source, options: Options, *, borrow: bool, target: Target | None = None
-) -> Packed:
-    """With `borrow` the result may read the source's memory, so it must not outlive the call that made it.
+) -> FeatureGroup:
+    """Fits bins to the features of `source`, and encodes them.
 
-    A block of a larger table is given the `target`, whose rows were chosen over all blocks.
+    With `borrow` the result may read the source's memory, so it must not outlive the call that made it.
+    One group among several is given the `target`, whose rows were chosen over all groups.
     """
     features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
     if target is None:
@@ -37,25 +37,25 @@ def pack_source(
     specs = Specs.resolve(source, options, classes.host_totals)
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
-        pieces = pack_sparse(features if rows is None else features.take_rows(rows), specs, classes, borrow)
+        blocks, bins = pack_sparse(
+            features if rows is None else features.take_rows(rows), specs, classes, borrow
+        )
     elif isinstance(features, list):
         from gpu_mifs.packing.table import pack_table
 
-        pieces = pack_table(backend, features, rows, specs)
+        blocks, bins = join_pieces(backend, classes, pack_table(backend, features, rows, specs))
     else:
-        pieces = pack_matrix(backend, features, rows, specs, borrow)
-    blocks, bins = join_pieces(backend, pieces, hide_missing=options.missing == "pairwise")
-    return Packed(backend, blocks, classes, fit_of(source, bins, target, options))
+        blocks, bins = join_pieces(backend, classes, pack_matrix(backend, features, rows, specs, borrow))
+    if options.missing == "pairwise":
+        missing = bins.gather("missing")
+        for block in blocks:
+            block.hidden_rows = missing[block.features]
+    fit = Fit(source.schema, bins, target.labels, source.rows - classes.rows, options.effective(PACKING))
+    return FeatureGroup(backend, blocks, classes, fit)
 
 
 def classes_of(backend: Backend, target: Target) -> Contexts:
-    return Contexts.of(backend.xp, backend.upload(target.codes), len(target.labels))
-
-
-def fit_of(source: Source, bins: FittedBins, target: Target, options: Options) -> Fit:
-    return Fit(
-        source.schema, bins, target.labels, source.rows - len(target.codes), options.effective(PACKING)
-    )
+    return Contexts.of(backend.upload(target.codes), len(target.labels))
 
 
 def missing_in(backend: Backend, features: Any) -> tuple[Array, Array]:
@@ -70,6 +70,7 @@ def missing_in(backend: Backend, features: Any) -> tuple[Array, Array]:
 
 
 def in_complete_rows(target: Target, incomplete: Array, lacking: Array, names: Sequence[str]) -> Target:
+    """Returns the target without the `incomplete` rows. `lacking` and `names` are for the refusal of none."""
     if not incomplete.any():
         return target
     kept = ~incomplete if target.kept is None else target.kept & ~incomplete

@@ -1,6 +1,6 @@
-"""What packing a batch of features gives, and how the batches are joined."""
+"""What packing a batch of dense features gives, and how the batches are joined."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +8,13 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, FittedBins, LevelMap
-from gpu_mifs.counting.block import Block
-from gpu_mifs.counting.layouts import Layout
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import DenseCodes
+from gpu_mifs.packing.blocks import Block, DenseBlock
 
 
 class Stored(NamedTuple):
-    layout: Layout
+    layout: DenseCodes
     features: Array
     columns: Array  # where each feature lies in the layout
 
@@ -25,20 +26,20 @@ class Piece(NamedTuple):
 
 
 def join_pieces(
-    backend: Backend, pieces: Iterable[Piece], hide_missing: bool
+    backend: Backend, classes: Contexts, pieces: Sequence[Piece]
 ) -> tuple[list[Block], FittedBins]:
-    """One block for each layout, so that one count covers all its features."""
-    pieces = list(pieces)
+    """Makes one block for each layout, so that one count covers all its features."""
     bins = FittedBins.of([(piece.features, piece.bins) for piece in pieces])
-    levels, hidden = bins.gather("levels"), bins.gather("missing") * hide_missing
-    by_layout: dict[Layout, list[Stored]] = {}
+    levels, by_layout = bins.gather("levels"), dict[DenseCodes, list[Stored]]()
     for piece in pieces:
         for stored in piece.stored:
             by_layout.setdefault(stored.layout, []).append(stored)
-    blocks = []
+    blocks: list[Block] = []
     for layout, parts in by_layout.items():
         columns = np.concatenate([part.columns for part in parts])
         order = np.argsort(columns, kind="stable")
         features = np.concatenate([part.features for part in parts])[order]
-        blocks.append(Block(backend, layout, columns[order], features, levels[features], hidden[features]))
+        blocks.append(
+            DenseBlock(layout, columns[order], features, levels[features], features * 0, backend, classes)
+        )
     return blocks, bins

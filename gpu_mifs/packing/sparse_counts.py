@@ -7,31 +7,31 @@ levels of each bin added up, the tables against the classes too.
 import numpy as np
 
 from gpu_mifs._helpers.arrays import offsets_of, ragged_sums, to_host
+from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Runs
-from gpu_mifs.counting.block import Block
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import SparseCodes
-from gpu_mifs.packing.pieces import Piece, Stored
+from gpu_mifs.packing.sparse_blocks import SparseBlock
 from gpu_mifs.packing.sparse_input import CleanMatrix
 
 
-def pack_counts(matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool) -> Piece | None:
-    """None if the values are not such numbers."""
+def pack_counts(
+    matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool
+) -> tuple[SparseBlock, Cuts] | None:
+    """Returns the block, with its counts against the classes, and its cuts. None for other values."""
     backend, (rows, features) = matrix.backend, matrix.container.shape
     found = backend.whole_codes(matrix.arrays, features, np.uint8)
     found = found or backend.whole_codes(matrix.arrays, features, np.uint16)
     if found is None or found[1].sum(dtype=np.int64) > min(len(matrix.values) + 16 * features, 2**30):
         return None
-    codes, everything = found[0], np.arange(features)
+    codes = found[0]
     by_row = matrix.owned(borrow)._replace(data=codes)
     layout = SparseCodes(by_row, None, rows, features)
-    raw = Block(
-        backend, layout, everything, everything, found[1].astype(np.int64) + 1, np.zeros_like(everything)
-    )
+    raw = SparseBlock.of_all(backend, classes, layout, found[1].astype(np.int64) + 1)
     with_classes = 4 * raw.slots.total * classes.size <= backend.table_bytes // 4
-    tables = backend.count(raw, classes if with_classes else Contexts.single_class(backend.xp, rows))[0]
+    tables = backend.count_sparse(raw, classes if with_classes else classes.without_classes())[0]
 
     offsets = (raw.slot_offsets + np.arange(features + 1)).astype(np.int32)  # of each one's values from 0 up
     first = np.repeat(offsets[:-1], raw.levels)
@@ -53,13 +53,15 @@ def pack_counts(matrix: CleanMatrix, spec: Spec, classes: Contexts, borrow: bool
     if (lookup != value).any():
         layout.owed_recoding = lookup.astype(codes.dtype), offsets
     if not borrow:  # kept data may be read by several threads, so it must not change later
-        raw.by_row()
-    layout.presence = SparseCodes(by_row._replace(data=None), None, rows, features)
+        backend.by_row(layout)
+    ones = by_row._replace(data=None)
+    block = SparseBlock.of_all(backend, classes, layout, cuts.levels)
+    block.presence = SparseBlock.of_all(backend, classes, SparseCodes(ones, None, rows, features))
     if with_classes:
-        layout.presence.counted = classes, backend.merged_slots(tables, raw.slot_owners, features)[None]
+        block.presence.class_counts = backend.merged_slots(tables, raw.slot_owners, features)
         # A feature has as many slots as cuts, so a value's slot is one less than the cuts before it.
         slot = np.where(lookup[has_slot] > 0, below[has_slot] - 1, -1)
-        layout.counted = classes, backend.merged_slots(tables, slot, len(cuts.values))[None]
+        block.class_counts = backend.merged_slots(tables, slot, len(cuts.values))
     if raw.slots.total == features and np.array_equal(lookup, value):
-        layout.by_row = layout.presence.by_row  # every code is 1
-    return Piece(everything, cuts, [Stored(layout, everything, everything)])
+        layout.by_row = ones
+    return block, cuts

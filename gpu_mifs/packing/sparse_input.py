@@ -80,13 +80,21 @@ class CleanMatrix:
 
 
 def _compressed(matrix: Any) -> Any:
-    """CSR or CSC. The library's own conversions trust their indices, so those are checked first."""
+    """Returns the matrix as CSR or CSC."""
+    require_sound_structure(matrix)
+    if matrix.format in ("csr", "csc"):
+        return matrix
+    return device_sparse.rebuilt(matrix, "csr") if is_on_gpu(matrix) else matrix.tocsr()
+
+
+def require_sound_structure(matrix: Any) -> None:
+    """Refuses the damage that would crash the library's own conversions, which trust their indices."""
     if matrix.format == "coo" and len(matrix.data):
         for indices, size in zip((matrix.row, matrix.col), matrix.shape, strict=True):
             if len(indices) != len(matrix.data) or int(indices.min()) < 0 or int(indices.max()) >= size:
                 raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
     if matrix.format not in ("csr", "csc"):
-        return device_sparse.rebuilt(matrix, "csr") if is_on_gpu(matrix) else matrix.tocsr()
+        return
     pointers = matrix.indptr
     fits = len(pointers) == matrix.shape[matrix.format == "csc"] + 1 and int(pointers[0]) == 0
     if (
@@ -95,7 +103,6 @@ def _compressed(matrix: Any) -> Any:
         or (pointers[1:] < pointers[:-1]).any()
     ):
         raise InputError(_DAMAGED.format("its indptr does not fit its shape and entries"))
-    return matrix
 
 
 def _rebuilt(matrix: Any) -> Any:

@@ -1,6 +1,6 @@
 """Which `bins` spec each feature takes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,15 @@ from gpu_mifs.inputs.source import Source
 from gpu_mifs.options import Options
 
 PRESENCE = Spec("presence")
+
+
+def column_bins_by_index(options: Options, names: Sequence[str]) -> dict[int, str]:
+    """Returns `column_bins` with each feature known by its index among `names`."""
+    given = dict(options.column_bins or {})
+    if given and options.among_other_tables:
+        known = set(names)
+        given = {key: spec for key, spec in given.items() if key in known or not isinstance(key, str)}
+    return dict(zip(find_features(list(given), names, "column_bins"), given.values(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,7 @@ class Specs:
             return parse_spec(text).for_features(int(class_rows.sum()), float(classes))
 
         names, features, default = source.schema.names, source.features, spec_of(options.bins)
-        given = options.column_bins or {}
-        special = dict(
-            zip(find_features(list(given), names, "column_bins"), map(spec_of, given.values()), strict=True)
-        )
+        special = {feature: spec_of(text) for feature, text in column_bins_by_index(options, names).items()}
         is_table = isinstance(features, list)
         for index, spec in special.items():
             is_number = features[index].is_number if is_table else features.dtype != bool

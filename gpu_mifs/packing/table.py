@@ -8,7 +8,6 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.arrow import to_arrow
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.categories import fit_categories
-from gpu_mifs.counting.layouts import DenseCodes
 from gpu_mifs.inputs.columns import Column, categories
 from gpu_mifs.packing.dense import empty_codes, feature_batches, pack_values, storage_for
 from gpu_mifs.packing.pieces import Piece
@@ -35,7 +34,6 @@ def pack_table(backend: Backend, columns: list[Column], rows: Array | None, spec
         data = categories(kept(features[0]).data)
         level_map, codes = fit_categories(data, pool_rare=specs.of(features[0]).rule == "auto")
         stored = storage_for(backend, byte_codes, features, codes.dtype)
-        assert isinstance(stored.layout, DenseCodes)
         stored.layout.codes[int(stored.columns[0]), :row_count] = backend.upload(codes)
         return [Piece(features, level_map, [stored])]
 

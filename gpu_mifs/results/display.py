@@ -12,7 +12,8 @@ LONGEST_CELL = 40
 _DETAILS = ("cuts", "entropy")
 
 
-def as_text(title: str, table: pa.Table, rows: int = SHOWN_ROWS) -> str:
+def as_text(title: str, table: pa.Table, rows: int = SHOWN_ROWS, all_rows: int = 0) -> str:
+    """Shows the first `rows` of a table, which may itself be the start of `all_rows`."""
     names, cells = _cells(table, rows)
     columns = []
     for name, values in zip(names, cells, strict=True):
@@ -20,7 +21,7 @@ def as_text(title: str, table: pa.Table, rows: int = SHOWN_ROWS) -> str:
         padded = [(text, " " * (width - _width(text))) for text in (name, *values)]
         columns.append([text + padding if is_text else padding + text for text, padding in padded])
     lines = ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
-    return "\n".join([title, *lines, *_more(table, rows)])
+    return "\n".join([title, *lines, *_more(max(len(table), all_rows), min(rows, len(table)))])
 
 
 def as_html(title: str, table: pa.Table) -> str:
@@ -29,7 +30,7 @@ def as_html(title: str, table: pa.Table) -> str:
 
     names, cells = _cells(table, SHOWN_ROWS)
     body = "".join(row("td", texts) for texts in zip(*cells, strict=True))
-    more = "".join(f"<p>{line}</p>" for line in _more(table, SHOWN_ROWS))
+    more = "".join(f"<p>{line}</p>" for line in _more(len(table), SHOWN_ROWS))
     head = row("th", names)
     return f"<p>{html.escape(title)}</p><table><thead>{head}</thead><tbody>{body}</tbody></table>{more}"
 
@@ -52,8 +53,8 @@ def shortened(text: str) -> str:
     return text if len(text) <= LONGEST_CELL else f"{text[: half - 1]}...{text[2 - half :]}"
 
 
-def _more(table: pa.Table, rows: int) -> list[str]:
-    return [f"... and {len(table) - rows:,} more"] if len(table) > rows else []
+def _more(rows: int, shown: int) -> list[str]:
+    return [f"... and {rows - shown:,} more"] if rows > shown else []
 
 
 def _cells(table: pa.Table, rows: int) -> tuple[list[str], list[list[str]]]:

@@ -6,20 +6,21 @@ from typing import Any
 
 from gpu_mifs._helpers.arrays import is_on_gpu
 from gpu_mifs.binning.applying import is_for_text
+from gpu_mifs.binning.fitted import FeatureBins
 from gpu_mifs.errors import InputError, suggestion
-from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.names import require_unique
-from gpu_mifs.results.selection import Selection
+from gpu_mifs.results.record import SelectionRecord
 
 
-def source_names(selection: Selection) -> list[str]:
+def source_names(selection: SelectionRecord) -> list[str]:
     """The column that each kept feature comes from."""
     dates = selection.kept.dates
     return [dates[name][0] if name in dates else name for name in selection.names]
 
 
-def places_by_position(selection: Selection, width: int) -> list[int]:
+def places_by_position(selection: SelectionRecord, width: int) -> list[int]:
     if selection.kept.dates:
         raise InputError("this selection holds parts of dates, which it finds by column name; pass a table")
     if width != selection.input_features:
@@ -30,7 +31,7 @@ def places_by_position(selection: Selection, width: int) -> list[int]:
     return selection.indices.tolist()
 
 
-def places_by_name(selection: Selection, columns: Sequence[str]) -> list[int]:
+def places_by_name(selection: SelectionRecord, columns: Sequence[str]) -> list[int]:
     """Where each kept feature's column stands. A selection made on a matrix has only positions to go by."""
     if selection.input_kind == "matrix":
         return places_by_position(selection, len(columns))
@@ -48,32 +49,32 @@ def places_by_name(selection: Selection, columns: Sequence[str]) -> list[int]:
     return [place_of[source] for source in sources]
 
 
-def read_needed(selection: Selection, path: Any, csv: CsvOptions) -> Dataset:
-    """Reads files; of a table, only the columns that the selection needs."""
-    from gpu_mifs.inputs.delimited.text import MISSING, cleaned
-    from gpu_mifs.inputs.files import read_files, shard_paths, shared_format
-
-    paths = shard_paths(path)
+def reading_of(selection: SelectionRecord, csv: CsvOptions) -> Reading:
+    """Says how to read new files: of a table, only the columns that the selection needs."""
     if selection.input_kind != "table":
-        return read_files(paths, csv)
-    sources = source_names(selection)
+        return Reading(csv)
     # Categories such as "01" must stay text, even in a file where all of them look like numbers.
-    texts = {
-        source: bins for source, bins in zip(sources, selection.kept.bins, strict=True) if is_for_text(bins)
-    }
-    as_text = replace(csv, categories=(*csv.categories, *texts))
-    dataset = read_files(paths, as_text, columns=list(dict.fromkeys(sources)) or None)
-    if shared_format(paths) != "CSV":
-        return dataset
-    table, declared = dataset.features, {*csv.categories, *selection.options.get("categories", ())}
-    for name in texts.keys() - declared:
-        # "NA" is missing there, as it was in the fit, unless it is one of the fitted levels.
+    as_text = replace(csv, categories=(*csv.categories, *_text_bins(selection)))
+    return Reading(as_text, list(dict.fromkeys(source_names(selection))) or None)
+
+
+def _text_bins(selection: SelectionRecord) -> dict[str, FeatureBins]:
+    named = zip(source_names(selection), selection.kept.bins, strict=True)
+    return {source: bins for source, bins in named if is_for_text(bins)}
+
+
+def with_missing_words(selection: SelectionRecord, dataset: Dataset, csv: CsvOptions) -> Dataset:
+    """Makes "NA" missing in a CSV file's categories, as it was in the fit, unless it is a level."""
+    from gpu_mifs.inputs.delimited.text import MISSING, cleaned
+
+    table, texts = dataset.features, _text_bins(selection) if selection.input_kind == "table" else {}
+    for name in texts.keys() - {*csv.categories, *selection.options.get("categories", ())}:
         [column] = cleaned([table[name]], sorted(set(MISSING).difference(texts[name].values or ())))
         table = table.set_column(table.schema.get_field_index(name), name, column)
     return Dataset(table)
 
 
-def sparse_columns(selection: Selection, dataset: Dataset) -> Any:
+def sparse_columns(selection: SelectionRecord, dataset: Dataset) -> Any:
     """The kept columns of a sparse matrix, as CSR or CSC. On a GPU, COO stays COO."""
     from gpu_mifs.backends import load
     from gpu_mifs.packing.device_sparse import rebuilt
@@ -86,11 +87,15 @@ def sparse_columns(selection: Selection, dataset: Dataset) -> Any:
     matrix = CleanMatrix.of(load("numpy"), matrix).container
     if dataset.names is None:
         return matrix[:, places_by_position(selection, matrix.shape[1])]
-    if selection.input_kind != "ids":
-        raise InputError(
-            "this selection was not made on an svmlight file, so its ids say nothing; pass a matrix"
-        )
+    require_ids(selection)
     # An id that a file never uses is a column of zeros there.
     place_of, (rows, width) = {name: place for place, name in enumerate(dataset.names)}, matrix.shape
     matrix.resize(rows, width + 1)
     return matrix[:, [place_of.get(name, width) for name in selection.names]]
+
+
+def require_ids(selection: SelectionRecord) -> None:
+    if selection.input_kind != "ids":
+        raise InputError(
+            "this selection was not made on an svmlight file, so its ids say nothing; pass a matrix"
+        )

@@ -4,17 +4,14 @@ import math
 import textwrap
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from gpu_mifs.errors import OptionError
 from gpu_mifs.options import whole_number
 from gpu_mifs.results.display import measure_name, shortened
-
-if TYPE_CHECKING:
-    from gpu_mifs.results.scores import Scores
-    from gpu_mifs.results.selection import Selection
+from gpu_mifs.results.record import SelectionRecord
 
 MOST_NAMED = 40  # more names would overlap, so the rows are numbered instead
 MOST_EVENLY_SPACED = 500  # with more rows, the few best would be thinner than a pixel
@@ -25,6 +22,12 @@ AS_TEXT = {"parse_math": False, "usetex": False}  # or a name with two dollar si
 SUMMED_METHODS = ("jmi", "disr")
 
 
+class Ranked(Protocol):
+    """Scores, or a selection."""
+
+    def keep(self, k: int | str) -> SelectionRecord: ...
+
+
 def require_matplotlib() -> None:
     try:
         import_module("matplotlib")
@@ -32,18 +35,16 @@ def require_matplotlib() -> None:
         raise OptionError("a plot needs Matplotlib; install gpu_mifs with the extra plot") from error
 
 
-def plot_scores(scores: "Scores", k: int | str, ax: Any) -> Any:
+def plot_scores(scores: Ranked, k: int | str, ax: Any) -> Any:
     return _bars(_best(scores, k), ax)
 
 
-def _best(result: "Scores | Selection", k: int | str) -> "Selection":
+def _best(result: Ranked, k: int | str) -> SelectionRecord:
     """The features to draw, of which `k` must ask for at least one."""
     return result.keep(k=k if k == "all" else whole_number("k", k, 1))
 
 
-def plot_classes(
-    by_class: Mapping[Any, "Scores | Selection"], *, k: int | str = 10, figure: Any = None
-) -> Any:
+def plot_classes(by_class: Mapping[Any, Ranked], *, k: int | str = 10, figure: Any = None) -> Any:
     """Draws the `k` best features of each class, from `score_classes`. Returns the Matplotlib figure."""
     if not 0 < len(by_class) <= MOST_PANELS:
         raise OptionError(
@@ -70,7 +71,7 @@ def plot_classes(
     return figure
 
 
-def plot_selection(selection: "Selection", ax: Any) -> Any:
+def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
     if "method" not in selection.options:
         return _bars(selection, ax)
     ax, table, method = _axes(ax), selection.table, selection.options["method"]
@@ -122,7 +123,7 @@ def _colour(number: int) -> Any:
     return strong_first[number % len(strong_first)]
 
 
-def _class_colours(selection: "Selection") -> tuple[list[Any], dict[str, Any]]:
+def _class_colours(selection: SelectionRecord) -> tuple[list[Any], dict[str, Any]]:
     """Each feature's colour, which for a word is that of its class, and a legend's key for each class."""
     from matplotlib.patches import Patch
 
@@ -146,7 +147,7 @@ def _legend(ax: Any, keys: Mapping[str, Any]) -> None:
             text.set(**AS_TEXT)
 
 
-def _bars(selection: "Selection", ax: Any) -> Any:
+def _bars(selection: SelectionRecord, ax: Any) -> Any:
     ax, (colours, keys) = _axes(ax), _class_colours(selection)
     keys |= _draw_bars(ax, selection, colours)
     if selection.family_threshold is not None:
@@ -157,7 +158,7 @@ def _bars(selection: "Selection", ax: Any) -> Any:
     return ax
 
 
-def _draw_bars(ax: Any, selection: "Selection", colours: list[Any]) -> dict[str, Any]:
+def _draw_bars(ax: Any, selection: SelectionRecord, colours: list[Any]) -> dict[str, Any]:
     """A bar for each score, and what chance gives. Returns a legend's key for the latter."""
     table = selection.table
     values, ranks = table["score"].to_numpy(), np.arange(1, len(table) + 1)
@@ -187,7 +188,7 @@ def _draw_bars(ax: Any, selection: "Selection", colours: list[Any]) -> dict[str,
     return {"chance, taken off": draw(values.clip(0), values + chance, CHANCE_COLOUR)}
 
 
-def _label_rows(ax: Any, selection: "Selection", numbered_as: str) -> None:
+def _label_rows(ax: Any, selection: SelectionRecord, numbered_as: str) -> None:
     """The features run down the side, best first, where long names have room."""
     method = f" by {selection.options['method']}" if "method" in selection.options else ""
     ax.set_title(f"{len(selection):,} of {selection.input_features:,} features{method}")
@@ -227,7 +228,8 @@ def _drawable(names: list[str]) -> tuple[list[str], list[str]]:
     return [shortened(shortened(name).translate(escapes)) for name in names], families
 
 
-def plot_sides(scores: "Scores", other: "Scores", ax: Any) -> Any:
+def plot_sides(scores: Any, other: Any, ax: Any) -> Any:
+    """Draws two `Scores` of the same words, one for each side."""
     side = "class" if scores.options["side"] == "feature" else "feature"
     if getattr(other, "options", None) != scores.options | {"side": side} or other.names != scores.names:
         raise OptionError(f"other_side must be the scores of the same call but with side={side!r}")

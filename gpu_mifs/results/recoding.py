@@ -13,10 +13,10 @@ from gpu_mifs.binning.categories import dictionary_of
 from gpu_mifs.binning.fitted import FeatureBins
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.columns import Column, categories, is_date, plain_column
-from gpu_mifs.results.selection import Selection
+from gpu_mifs.results.record import SelectionRecord
 
 
-def column_feature(selection: Selection, name: str, bins: FeatureBins, data: Any, codes: bool) -> Any:
+def column_feature(selection: SelectionRecord, name: str, bins: FeatureBins, data: Any, codes: bool) -> Any:
     """The feature `name` from its Arrow column: its codes, or without `codes` the part of a date."""
     source, part = selection.kept.dates.get(name, (name, None))
     data = plain_column(data, f"column {source!r}")
@@ -56,7 +56,7 @@ def _changed_type(source: str, before: str, now: pa.DataType) -> InputError:
     )
 
 
-def dense_codes(selection: Selection, columns: Array) -> Array:
+def dense_codes(selection: SelectionRecord, columns: Array) -> Array:
     """The codes of the kept columns of a NumPy matrix."""
     codes = np.empty(columns.shape, np.int32)
     for place, bins in enumerate(_number_bins(selection)):
@@ -64,7 +64,7 @@ def dense_codes(selection: Selection, columns: Array) -> Array:
     return codes
 
 
-def sparse_codes(selection: Selection, columns: Any) -> Any:
+def sparse_codes(selection: SelectionRecord, columns: Any) -> Any:
     """The codes of the kept columns of a SciPy matrix, as CSC. An absent entry is code 0."""
     columns = columns.tocsc(copy=True)
     columns.sum_duplicates()
@@ -83,7 +83,7 @@ def sparse_codes(selection: Selection, columns: Any) -> Any:
     return type(columns)(entries, shape=columns.shape)
 
 
-def _number_bins(selection: Selection) -> list[FeatureBins]:
+def _number_bins(selection: SelectionRecord) -> list[FeatureBins]:
     for name, bins in zip(selection.names, selection.kept.bins, strict=True):
         if is_for_text(bins):
             raise InputError(

@@ -17,9 +17,9 @@ from gpu_mifs._helpers.atomic import replacing
 from gpu_mifs._helpers.limits import MAX_FEATURES
 from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
 from gpu_mifs.errors import InputError, MifsError, one_line
-from gpu_mifs.inputs.opening import reading
+from gpu_mifs.inputs.opening import naming_faults
 from gpu_mifs.options import CLASSES, DATE_PARTS, SCORING, SELECTING, Options
-from gpu_mifs.results.selection import Kept, Selection
+from gpu_mifs.results.record import Kept, SelectionRecord
 
 FORMAT, VERSION = "gpu_mifs.selection", 1
 _KINDS = ("matrix", "table", "ids", "text")
@@ -38,7 +38,7 @@ class _DamageError(Exception):
     """What is wrong with a document, for a message that also names its file."""
 
 
-def save(selection: Selection, path: str | os.PathLike[str]) -> None:
+def save(selection: SelectionRecord, path: str | os.PathLike[str]) -> None:
     table, kept = selection.table.drop_columns(["cuts"]), selection.kept
     options = dict(selection.options)
     options["column_bins"] = None if options["column_bins"] is None else list(options["column_bins"].items())
@@ -60,9 +60,8 @@ def save(selection: Selection, path: str | os.PathLike[str]) -> None:
         file.write(json.dumps(document, allow_nan=False, indent=1).encode() + b"\n")
 
 
-def load(path: str | os.PathLike[str]) -> Selection:
-    """Opens a selection that `Selection.save` or `gpu-mifs ... -o FILE.json` wrote."""
-    with reading(Path(path)):
+def read(path: str | os.PathLike[str]) -> SelectionRecord:
+    with naming_faults(Path(path)):
         content = Path(path).expanduser().read_bytes()
     try:
         return _selection(json.loads(content))
@@ -115,7 +114,7 @@ def _field(holder: Any, name: str, *kinds: type) -> Any:
     return holder[name]
 
 
-def _selection(raw: Any) -> Selection:
+def _selection(raw: Any) -> SelectionRecord:
     _require(isinstance(raw, dict) and raw.get("format") == FORMAT, "it was not written by Selection.save")
     version = _field(raw, "version", int)
     _require(
@@ -146,7 +145,7 @@ def _selection(raw: Any) -> Selection:
         _field(raw, "checksum", str) == _checksum(raw), "its checksum fails, so it was changed after saving"
     )
     kept = partial(Kept, table, bins, {name: (column, part) for name, (column, part) in dates.items()})
-    return Selection(indices, options, backend, left_out, kind, features, kept)
+    return SelectionRecord(indices, options, backend, left_out, kind, features, kept)
 
 
 def _options(saved: dict[str, Any]) -> dict[str, Any]:

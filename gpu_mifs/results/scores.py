@@ -8,10 +8,10 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import discovery_rate, feature_count, real_number
-from gpu_mifs.packing.packed import Fit
+from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.selection import Selection
+from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.ranking import lowest_tie, rank, tie_priority
-from gpu_mifs.stats.scoring import Findings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -29,12 +29,19 @@ class Scores:
         collisions: from `score_tables`, a table of every name that stood in several tables; otherwise None.
     """
 
-    def __init__(self, fit: Fit, found: Findings, options: dict[str, Any], backend: str) -> None:
+    def __init__(
+        self,
+        fit: Fit,
+        found: Findings,
+        options: dict[str, Any],
+        backend: str,
+        family_threshold: float | None = None,
+    ) -> None:
         self._fit, self._found = fit, found
-        self.values: Array = found["score"]
+        self.values: Array = found.score
         self.options, self.backend, self.rows_left_out = options, backend, fit.rows_left_out
         self.collisions: pa.Table | None = None
-        self.family_threshold: float | None = found.get("family_threshold")
+        self.family_threshold = family_threshold
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,7 +54,7 @@ class Scores:
     @cached_property
     def ranking(self) -> Array:
         """The features' indices, best first."""
-        priority = tie_priority(self._found["mi"], self.options["ties"])
+        priority = tie_priority(self._found.mi, self.options["ties"])
         ranking = rank(self.values, self.options["alpha"] == 1, priority)
         if not self._opposed.any():
             return ranking
@@ -56,26 +63,18 @@ class Scores:
     @cached_property
     def _opposed(self) -> Array:
         """Which features are words that do not point in the `direction` of `score_classes`."""
-        direction = self.options.get("direction")
-        if direction in (None, "both") or "rate" not in self._found:
+        direction, words = self.options.get("direction"), self._found.words
+        if direction in (None, "both") or words is None:
             return np.zeros(len(self), bool)
-        lead = (self._found["rate"] - self._found["rate_elsewhere"]) * (1 if direction == "for" else -1)
-        return (self._found["present"] >= 0) & (lead <= 0)
+        lead = (words.rate - words.rate_elsewhere) * (1 if direction == "for" else -1)
+        return (words.present >= 0) & (lead <= 0)
 
     @cached_property
     def table(self) -> "pa.Table":
         """An Arrow table with a row for each feature, best first."""
         from gpu_mifs.results.table import feature_table
 
-        return feature_table(self._fit, self._found, self.ranking, self._shown, {})
-
-    @property
-    def _shown(self) -> list[str]:
-        is_mi = self.options["measure"] == "mi" and self.options["alpha"] == 1
-        added: list[str] = [
-            name for name in ("chance", "p_value", "p_family", "q_value", "origin") if name in self._found
-        ]
-        return added if is_mi else ["mi", *added]
+        return feature_table(self._fit, self._found, self.ranking, {}, self.options)
 
     def keep(
         self, k: int | str | None = None, *, threshold: float | None = None, fdr: float | None = None
@@ -101,16 +100,16 @@ class Scores:
                 lowest = max(lowest_tie(lowest, 1.0 if self.options["alpha"] == 1 else lowest), lowest / 2)
             passes &= self.values >= lowest
         if fdr is not None:
-            if "q_value" not in self._found:
+            if self._found.p_values is None:
                 raise OptionError(
                     "keep(fdr=...) needs a permutation test; score with permutations=200 or more"
                 )
-            passes &= self._found["q_value"] <= fdr
+            passes &= self._found.p_values.q_value <= fdr
         indices = self.ranking[passes[self.ranking]][: None if k == "all" else rule.get("k")]
-        if not len(indices) and k != 0 and not (self._found["levels"] > 1).any():
+        if not len(indices) and k != 0 and not (self._found.levels > 1).any():
             warn("nothing was kept, because every feature is constant once it is binned")
         return Selection.of(
-            self._fit, self._found, indices, self._shown, {}, self.options | rule, self.backend
+            self._fit, self._found, indices, {}, self.options | rule, self.backend, self.family_threshold
         )
 
     def plot(self, *, k: int | str = 20, other_side: "Scores | None" = None, ax: Any = None) -> Any:

@@ -8,35 +8,39 @@ import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
-from gpu_mifs.packing.packed import Fit
-from gpu_mifs.stats.scoring import Findings
+from gpu_mifs.packing.group import Fit
+from gpu_mifs.stats.findings import Findings
 
 
 def feature_table(
-    fit: Fit, found: Findings, indices: Array, shown: Sequence[str], steps: Mapping[str, Array]
+    fit: Fit, found: Findings, indices: Array, steps: Mapping[str, Array], options: Mapping[str, Any]
 ) -> pa.Table:
-    """A row for each of `indices`. `shown` names further findings; `steps` are columns in that order."""
+    """Makes a row for each of `indices`. `steps` are the columns of a greedy run, in that order."""
     bins = fit.bins.take(indices)
     labels, label_of = bins.labels()
     columns = {
         "feature": text_to_arrow(names_at(fit.schema.names, indices)),
         "index": to_arrow(indices.astype(np.int64)),
-        "score": to_arrow(steps["score"] if "score" in steps else found["score"][indices]),
-        "rows": to_arrow(found["rows"][indices]),
-        "levels": to_arrow(found["levels"][indices]),
+        "score": to_arrow(steps["score"] if "score" in steps else found.score[indices]),
+        "rows": to_arrow(found.rows[indices]),
+        "levels": to_arrow(found.levels[indices]),
         "bins": text_to_arrow(labels).take(to_arrow(label_of)),
     }
     columns |= {name: to_arrow(values) for name, values in steps.items()}
-    for name in shown:
-        values = found[name][indices]
+    is_mi = options["measure"] == "mi" and options["alpha"] == 1
+    for name, everyone in (({} if is_mi else {"mi": found.mi}) | found.further_columns()).items():
+        values = everyone[indices]
         columns[name] = text_to_arrow(values.tolist()) if values.dtype == object else to_arrow(values)
-    if "present" in found:
-        present = found["present"][indices].astype(np.int64)
+    if found.words is not None:
+        present = found.words.present[indices].astype(np.int64)
         columns["present"] = to_arrow(present, present >= 0)
-        top_class = found["top_class"][indices]
+        top_class = found.words.top_class[indices]
         columns["top_class"] = _labels(fit.labels).take(to_arrow(top_class.clip(0), top_class >= 0))
-        columns |= {name: to_arrow(found[name][indices], present >= 0) for name in ("rate", "rate_elsewhere")}
-    columns["entropy"] = to_arrow(found["entropy"][indices])
+        columns |= {
+            name: to_arrow(getattr(found.words, name)[indices], present >= 0)
+            for name in ("rate", "rate_elsewhere")
+        }
+    columns["entropy"] = to_arrow(found.entropy[indices])
     cuts, offsets, is_cut = bins.cuts()
     columns["cuts"] = pa.ListArray.from_arrays(
         to_arrow(offsets.astype(np.int32)), to_arrow(cuts), mask=to_arrow(~is_cut)

@@ -8,29 +8,48 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse, on_device, to_host
+from gpu_mifs.inputs import readers
 from gpu_mifs.inputs.containers import as_column, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.inputs.source import column_named, is_path
+from gpu_mifs.inputs.files import is_path, list_files
+from gpu_mifs.inputs.source import column_named, reading_for
 from gpu_mifs.options import INPUT, Options
-from gpu_mifs.results.matching import places_by_name, places_by_position, read_needed, sparse_columns
+from gpu_mifs.results.matching import (
+    places_by_name,
+    places_by_position,
+    reading_of,
+    sparse_columns,
+    with_missing_words,
+)
 from gpu_mifs.results.recoding import column_feature, dense_codes, sparse_codes
-from gpu_mifs.results.selection import Selection
+from gpu_mifs.results.record import SelectionRecord
 
 # What these say is about the data, where a delimiter or an encoding is about one file.
 _LASTING_CSV_OPTIONS = ("date_order", "na_values")
 
 
-def transform(selection: Selection, X: Any, codes: bool, reading: dict[str, Any]) -> Any:
+def reading_options(selection: SelectionRecord, given: dict[str, Any]) -> Options:
+    """Returns the options for reading new data: those `given`, and those of the fit that still hold."""
     lasting = {name: selection.options[name] for name in _LASTING_CSV_OPTIONS if name in selection.options}
     if selection.options.get("header_row") == 0:  # then the features are known by their positions
         lasting["header_row"] = 0
-    options = Options.parse(lasting | reading, [INPUT], "transform")
     if selection.input_kind == "text":
-        return _words(selection, X, options.text or selection.options["text"], options.csv)
+        lasting |= {name: selection.options[name] for name in ("text", "ngrams")}
+    return Options.parse(
+        lasting | {name: value for name, value in given.items() if value is not None}, [INPUT], "transform"
+    )
+
+
+def transform(selection: SelectionRecord, X: Any, codes: bool, options: Options) -> Any:
+    if selection.input_kind == "text":
+        return _words(selection, X, options)
     if library_of(X) in ("pandas", "polars") and _has_two_axes(X):
         return _from_frame(selection, X, codes)
-    dataset = read_needed(selection, X, options.csv) if is_path(X) else read_container(X)
+    if is_path(X):
+        dataset = readers.read(X := list_files(X), reading_of(selection, options.csv))
+        dataset = with_missing_words(selection, dataset, options.csv) if X.format == "CSV" else dataset
+    else:
+        dataset = read_container(X)
     if is_sparse(dataset.features):
         return _from_sparse(selection, dataset, codes)
     if not is_table(dataset.features):
@@ -44,21 +63,22 @@ def _has_two_axes(X: Any) -> bool:
     return len(getattr(X, "shape", ())) == 2
 
 
-def _words(selection: Selection, X: Any, text: str, csv: CsvOptions) -> Any:
-    from gpu_mifs.inputs.files import read_files, shard_paths
+def _words(selection: SelectionRecord, X: Any, options: Options) -> Any:
     from gpu_mifs.inputs.text import count_words
 
+    text = options.text or ""
     if is_path(X):
-        table = read_files(shard_paths(X), csv, as_text=[text], columns=[text]).features
-        documents = column_named(table, text, "text")
+        documents = column_named(
+            readers.read(list_files(X), reading_for(None, options)).features, text, "text"
+        )
     elif isinstance(X, Mapping) or _has_two_axes(X):
         documents = column_named(read_container(X, as_table=True).features, text, "text")
     else:
         documents = as_column(X, "the documents")
-    return count_words(documents, ngrams=selection.options["ngrams"], vocabulary=selection.names)[0]
+    return count_words(documents, ngrams=options.ngrams, vocabulary=selection.names)[0]
 
 
-def _from_frame(selection: Selection, frame: Any, codes: bool) -> Any:
+def _from_frame(selection: SelectionRecord, frame: Any, codes: bool) -> Any:
     """Columns that are kept as they are never leave the frame, so their types and its index stay."""
     library = sys.modules[library_of(frame)]
     is_pandas = library.__name__ == "pandas"
@@ -78,7 +98,7 @@ def _from_frame(selection: Selection, frame: Any, codes: bool) -> Any:
     return library.concat(series, axis=1) if series else frame.iloc[:, :0]
 
 
-def _from_table(selection: Selection, table: pa.Table, codes: bool) -> pa.Table:
+def _from_table(selection: SelectionRecord, table: pa.Table, codes: bool) -> pa.Table:
     places, columns = places_by_name(selection, table.column_names), {}
     for place, name, bins in zip(places, selection.names, selection.kept.bins, strict=True):
         own, is_part = table.column(place), name in selection.kept.dates
@@ -104,7 +124,7 @@ def _as_kind_of(X: Any, table: pa.Table) -> Any:
     return records
 
 
-def _from_mixed_rows(selection: Selection, X: Any, table: pa.Table, codes: bool) -> Any:
+def _from_mixed_rows(selection: SelectionRecord, X: Any, table: pa.Table, codes: bool) -> Any:
     """For a matrix that holds text, objects or a mask, and so was read as a table."""
     places = places_by_position(selection, table.num_columns)
     if not codes:
@@ -115,7 +135,7 @@ def _from_mixed_rows(selection: Selection, X: Any, table: pa.Table, codes: bool)
     return result
 
 
-def _from_dense(selection: Selection, X: Any, matrix: Any, codes: bool) -> Any:
+def _from_dense(selection: SelectionRecord, X: Any, matrix: Any, codes: bool) -> Any:
     places, is_tensor = places_by_position(selection, matrix.shape[1]), library_of(X) == "torch"
     if not codes:
         return (X if is_tensor else matrix)[:, places]
@@ -130,7 +150,7 @@ def _from_dense(selection: Selection, X: Any, matrix: Any, codes: bool) -> Any:
     return on_gpu
 
 
-def _from_sparse(selection: Selection, dataset: Dataset, codes: bool) -> Any:
+def _from_sparse(selection: SelectionRecord, dataset: Dataset, codes: bool) -> Any:
     kept = sparse_columns(selection, dataset)
     if is_on_gpu(kept):  # CuPy's sparse matrices hold no integers
         return type(kept)(sparse_codes(selection, kept.get()).astype(np.float64)) if codes else kept

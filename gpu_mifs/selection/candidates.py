@@ -9,16 +9,16 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, to_host
 from gpu_mifs._helpers.caching import cached_property
-from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.options import Options
-from gpu_mifs.packing.packed import Packed
+from gpu_mifs.packing.blocks import Block, Counts
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.criteria import CRITERIA, Pair
 from gpu_mifs.selection.evidence import Evidence, table_of
+from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.measures import Sums
 from gpu_mifs.stats.ranking import lowest_tie
-from gpu_mifs.stats.scoring import Findings
 
 FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
 LATE_PICK = 128
@@ -75,10 +75,12 @@ class Running:
 
     @classmethod
     def start(cls, found: Findings, eligible: Array, options: Options) -> "Running":
-        criterion, relevance = CRITERIA[options.method], np.where(eligible, found["score"], 0.0)
+        criterion, relevance = CRITERIA[options.method], np.where(eligible, found.score, 0.0)
         empty = np.where(eligible, np.inf if criterion.running == "min" else 0.0, 0.0)
         value = relevance.copy() if criterion.starts_at_relevance else empty
-        return cls(relevance, value, np.where(eligible, 0.0, -np.inf), found["f"], found["fc"])
+        return cls(
+            relevance, value, np.where(eligible, 0.0, -np.inf), found.level_terms, found.joint_terms[0]
+        )
 
     def copy(self) -> "Running":
         """With its own copy of the arrays that a step changes in place."""
@@ -87,15 +89,13 @@ class Running:
         return own
 
 
-def ready_for_steps(packed: Packed, eligible: Array, options: Options) -> Packed:
+def ready_for_steps(group: FeatureGroup, eligible: Array, options: Options) -> FeatureGroup:
     against = CRITERIA[options.method].against
     # Leaving a few out would save a dense layout little, and cost a sparse one its fastest count.
     if 2 * np.count_nonzero(eligible) <= len(eligible):
-        packed = packed.only(np.flatnonzero(eligible))
+        group = group.only(np.flatnonzero(eligible))
     return (
-        packed
-        if against == "nothing"
-        else packed.for_many_passes(None if against == "pick" else packed.classes)
+        group if against == "nothing" else group.for_many_passes(None if against == "pick" else group.classes)
     )
 
 
@@ -106,20 +106,20 @@ class Candidates:
     low then sleep, and catch up with the picks only while they could still be among the best.
     """
 
-    def __init__(self, packed: Packed, running: Running, options: Options) -> None:
-        self.packed, self.running, self.options = packed, running, options
-        self.xp, self.criterion = packed.backend.xp, CRITERIA[options.method]
+    def __init__(self, group: FeatureGroup, running: Running, options: Options) -> None:
+        self.group, self.running, self.options = group, running, options
+        self.xp, self.criterion = group.backend.xp, CRITERIA[options.method]
         for name in ("relevance", "value", "closed", "f", "fc"):
             setattr(running, name, self.xp.asarray(getattr(running, name)))
         if running.rivals is None and self.criterion.term and self.criterion.against != "all picks":
             running.rivals = Closest.none(self.xp, len(running.value))
             running.partners = deepcopy(running.rivals) if self.criterion.seeks_partners else None
-        terms = packed.backend.terms(packed.classes.rows)
+        terms = group.backend.terms(group.classes.rows)
         self.c, self.total = (
-            int(terms(packed.classes.totals).sum()),
-            int(terms(packed.no_classes.totals).sum()),
+            int(terms(group.classes.totals).sum()),
+            int(terms(group.no_classes.totals).sum()),
         )
-        self.awake = packed if running.awake is None else packed.only(running.awake)
+        self.awake = group if running.awake is None else group.only(running.awake)
 
     def close(self, feature: int) -> None:
         self.running.closed[feature] = -np.inf
@@ -128,22 +128,22 @@ class Candidates:
         """Takes the weights of the classes, which only `classwise` has."""
 
     def add_pick(self, codes: Codes) -> None:
-        running, packed = self.running, self.packed
+        running, group = self.running, self.group
         running.picks += 1
         if self.criterion.against == "all picks":
-            before = running.condition or Codes(packed.no_classes.cells[0], 1)
-            codes = running.condition = _refined(before, codes, packed.classes)
+            before = running.condition or Codes(group.no_classes.cells[0], 1)
+            codes = running.condition = _refined(before, codes, group.classes)
         self._update(self.awake, codes, running.picks - 1)
 
-    def _update(self, packed: Packed, codes: Codes, pick: int) -> None:
-        """Scores the features of `packed` against the pick with this number, whose codes these are."""
-        if self.criterion.against == "nothing" or not packed.blocks:
+    def _update(self, group: FeatureGroup, codes: Codes, pick: int) -> None:
+        """Scores the features of `group` against the pick with this number, whose codes these are."""
+        if self.criterion.against == "nothing" or not group.blocks:
             return
         if self.criterion.against == "pick":
-            contexts = self.packed.no_classes.given(codes).conditions_as_classes()
+            contexts = self.group.no_classes.given(codes).conditions_as_classes()
         else:
-            contexts = packed.classes.given(codes)
-        for block, _, counts in packed.count(contexts):
+            contexts = group.classes.given(codes)
+        for block, _, counts in group.count(contexts):
             self._absorb(block, contexts, counts, pick)
 
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
@@ -166,7 +166,7 @@ class Candidates:
         running = self.running
         numbers = [int(own.picks[feature]) if own else NO_PICK for own in (running.rivals, running.partners)]
         rival, partner = (None if number == NO_PICK else codes_of(number) for number in numbers)
-        return table_of(self.packed.classes, codes, running.condition or rival, running.condition or partner)
+        return table_of(self.group.classes, codes, running.condition or rival, running.condition or partner)
 
     def _bounds(self) -> Array:
         """On the host, the most that each feature can score now; -inf for one that needs no updates."""
@@ -181,7 +181,7 @@ class Candidates:
         best = np.sort(np.argpartition(-bounds, min(count, len(bounds) - 1))[:count])
         best = best[bounds[best] > -np.inf]
         lowest = bounds[best].min(initial=np.inf)
-        late, counted, is_counted = self.packed, 0, np.zeros(len(bounds), bool)
+        late, counted, is_counted = self.group, 0, np.zeros(len(bounds), bool)
         stale = best[met[best] < running.picks]
         for pick in range(met[stale].min(initial=running.picks), running.picks):
             behind = stale[(met[stale] == pick) & (bounds[stale] >= lowest)]
@@ -190,19 +190,19 @@ class Candidates:
             # Meeting a pick twice changes nothing, so a set is kept until many have left it.
             if counted - len(behind) > self._worth_a_call // 2 or not is_counted[behind].all():
                 is_counted[:], is_counted[behind] = False, True
-                counted, late = len(behind), self.packed.only(behind, compact=True)
+                counted, late = len(behind), self.group.only(behind, compact=True)
             self._update(late, codes_of(pick), pick)
             met[behind] += 1
             bounds[behind] = to_host(running.value[self.xp.asarray(behind)])
         running.awake, running.met = best[met[best] == running.picks], met
         running.sleepers_bound = np.delete(bounds, running.awake).max(initial=-np.inf)
-        self.awake = self.packed.only(running.awake, compact=True)
+        self.awake = self.group.only(running.awake, compact=True)
 
     @cached_property
     def _worth_a_call(self) -> int:
         """The features that are counted in the time that it takes just to ask for a count."""
-        costs = [block.codes_worth(self.packed.classes.size) for block in self.packed.blocks]
-        return self.packed.backend.codes_per_call // max(costs, default=1)
+        costs = [block.codes_worth(self.group.classes.size) for block in self.group.blocks]
+        return self.group.backend.codes_per_call // max(costs, default=1)
 
     def _weight(self) -> float:
         weight, picks = self.criterion.weight, self.running.picks
@@ -252,7 +252,7 @@ class Candidates:
 def _refined(condition: Codes, pick: Codes, classes: Contexts) -> Codes:
     """The joint code of all picks. Groups of one class can teach no more, so each class's are merged."""
     xp, class_of = classes.xp, classes.cells[0]
-    joint = Contexts.of(xp, condition.values, condition.levels).given(pick).in_every_row()
+    joint = Contexts.of(condition.values, condition.levels).given(pick).in_every_row()
     groups, group = xp.unique(joint.cells[0], return_inverse=True)
     highest, mixed = group_maxima(xp, class_of, group, len(groups)), xp.zeros(len(groups), bool)
     mixed[group[class_of != highest[group]]] = True

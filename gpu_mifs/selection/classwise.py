@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, to_host
-from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.options import Options
-from gpu_mifs.packing.packed import Packed
+from gpu_mifs.packing.blocks import Block, Counts
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.candidates import Candidates, CodesOfPick, Running
 from gpu_mifs.selection.evidence import Evidence, table_of
 
@@ -34,8 +34,8 @@ class ClassWeights:
 class ClasswiseCandidates(Candidates):
     """Only pairs of a feature and a class with a gain above 0 are listed, since a gain never rises."""
 
-    def __init__(self, packed: Packed, running: Running, options: Options) -> None:
-        super().__init__(packed, running, options)
+    def __init__(self, group: FeatureGroup, running: Running, options: Options) -> None:
+        super().__init__(group, running, options)
         if running.by_class is None:
             running.by_class = self._first_gains()
             running.value = running.by_class.weighted_sums(self.xp)
@@ -46,18 +46,18 @@ class ClasswiseCandidates(Candidates):
         return self.running.by_class
 
     def _first_gains(self) -> ClassGains:
-        xp, classes = self.xp, self.packed.classes
-        starts, stops = xp.zeros((2, self.packed.shape[1]), np.int64)
+        xp, classes = self.xp, self.group.classes
+        starts, stops = xp.zeros((2, self.group.shape[1]), np.int64)
         weights, listed = xp.ones(classes.size), 0
         kept_classes, kept_gains = [xp.empty(0, np.int32)], [xp.empty(0)]
-        for block, _, counts in self.packed.count(classes):
+        for block, _, counts in self.group.count():
             if classes.size == 2:
                 offsets, class_ = xp.arange(len(block) + 1), xp.ones(len(block), np.int32)
             else:
                 offsets, class_ = counts.telling_classes()
             unknown, rivals = xp.full(len(class_), np.inf), xp.empty(len(class_), np.int32)
             own = ClassGains(offsets[:-1], offsets[1:], class_, unknown, rivals, weights)
-            counts.lower_gains(own, self.packed.backend.terms(classes.rows), NO_PICK)
+            counts.lower_gains(own, self.group.backend.terms(classes.rows), NO_PICK)
             own = own.pruned(xp)
             starts[block.backend_index], stops[block.backend_index] = listed + own.starts, listed + own.stops
             kept_classes.append(own.classes)
@@ -75,7 +75,7 @@ class ClasswiseCandidates(Candidates):
         return self.running.value
 
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
-        own, terms = block.backend_index, self.packed.backend.terms(contexts.rows)
+        own, terms = block.backend_index, self.group.backend.terms(contexts.rows)
         self.running.value[own] = counts.lower_gains(self._gains.of(own), terms, pick)
 
     def _bounds(self) -> Array:
@@ -84,7 +84,7 @@ class ClasswiseCandidates(Candidates):
         return np.where(bounds > 0, bounds, -np.inf)  # 0 is final
 
     def evidence(self, feature: int, codes: Codes, codes_of: CodesOfPick) -> Evidence:
-        gains, classes = self._gains, self.packed.classes
+        gains, classes = self._gains, self.group.classes
         own = slice(int(gains.starts[feature]), int(gains.stops[feature]))
         by_class, main, rival = np.zeros(classes.size), 0, NO_PICK
         class_ = to_host(gains.classes[own])

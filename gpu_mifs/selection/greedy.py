@@ -14,12 +14,12 @@ from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Schema
 from gpu_mifs.options import Options
-from gpu_mifs.packing.packed import Packed
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
 from gpu_mifs.selection.classwise import ClassWeights, ClasswiseCandidates
 from gpu_mifs.selection.evidence import Evidence, Judge
+from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.ranking import lowest_tie, tie_priority
-from gpu_mifs.stats.scoring import Findings
 
 LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
 
@@ -47,25 +47,27 @@ class Pool(Protocol):
         """Closes a feature and scores the others against it, with these weights of the classes."""
 
 
-def candidates_for(packed: Packed, running: Running, options: Options) -> Candidates:
-    return (ClasswiseCandidates if options.method == "classwise" else Candidates)(packed, running, options)
+def candidates_for(group: FeatureGroup, running: Running, options: Options) -> Candidates:
+    return (ClasswiseCandidates if options.method == "classwise" else Candidates)(group, running, options)
 
 
 class LocalPool:
-    def __init__(self, packed: Packed, found: Findings, eligible: Array, k: int, options: Options) -> None:
+    def __init__(
+        self, group: FeatureGroup, found: Findings, eligible: Array, k: int, options: Options
+    ) -> None:
         if 0 < (likely := LIKELY_PER_PICK * k) < len(eligible) // 10:
-            most_relevant = np.argpartition(-found["score"], likely)[:likely]
-            for block in packed.blocks:
+            most_relevant = np.argpartition(-found.score, likely)[:likely]
+            for block in group.blocks:
                 block.expect(most_relevant)
-        self.packed, self.backend, self.picks = packed, packed.backend, list[int]()
-        self.class_rows = packed.classes.host_totals
+        self.group, self.backend, self.picks = group, group.backend, list[int]()
+        self.class_rows = group.classes.host_totals
         self.candidates = candidates_for(
-            ready_for_steps(packed, eligible, options), Running.start(found, eligible, options), options
+            ready_for_steps(group, eligible, options), Running.start(found, eligible, options), options
         )
-        self._codes = lru_cache(maxsize=1)(packed.codes)  # a pick's are asked for twice
+        self._codes = lru_cache(maxsize=1)(group.codes)  # a pick's are asked for twice
 
     def _codes_of(self, pick: int) -> Codes:
-        return self.packed.codes(self.picks[pick])
+        return self.group.codes(self.picks[pick])
 
     def contenders(self, reference: float) -> Contenders:
         return self.candidates.contenders(reference, self._codes_of)
@@ -107,7 +109,7 @@ def named_features(schema: Schema, k: int, options: Options) -> tuple[list[int],
 
 
 def eligible_features(found: Findings, include: list[int], exclude: list[int], names: Sequence[str]) -> Array:
-    eligible = found["levels"] > 1
+    eligible = found.levels > 1
     if idle := [feature for feature in include if not eligible[feature]]:
         raise OptionError(
             f"include: {names[idle[0]]!r} is constant once binned, so it cannot be picked; leave it out"
@@ -120,10 +122,10 @@ def pick_greedily(
     pool: Pool, found: Findings, include: list[int], candidates: int, k: int | None, options: Options
 ) -> tuple[list[Step], list[bool]]:
     """Up to `k` steps, and whether each gained anything. Without `k`, steps go on while they do."""
-    relevance, steps, most = found["score"], list[Step](), candidates if k is None else min(k, candidates)
+    relevance, steps, most = found.score, list[Step](), candidates if k is None else min(k, candidates)
     absolute_ties = options.alpha == 1 or options.method == "cmi"
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
-    information = found["score" if options.measure == "corrected_mi" else "mi"]
+    information = found.score if options.measure == "corrected_mi" else found.mi
     priority = cache(lambda: tie_priority(information, options.ties))
     judge, weights = Judge(pool.backend, information, candidates, options.fdr), ClassWeights(pool.class_rows)
     for number in track(range(most), most, "selecting", options.progress):

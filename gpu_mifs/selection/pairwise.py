@@ -5,30 +5,19 @@ from collections.abc import Callable
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, to_host
-from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs._helpers.progress import track
 from gpu_mifs.counting.contexts import Codes
-from gpu_mifs.errors import OptionError
 from gpu_mifs.options import Options
-from gpu_mifs.packing.packed import Packed
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.stats import measures
 from gpu_mifs.stats.measures import Sums
 
 
-def require_room(features: int) -> None:
-    needed, free = 8 * features**2, free_host_bytes()
-    if needed > free:
-        raise OptionError(
-            f"a matrix of {features:,} by {features:,} features takes {needed / 1e9:,.1f} GB, "
-            f"but {free / 1e9:,.1f} GB are free; name fewer with features="
-        )
-
-
-def scores_against(packed: Packed, target: Codes, options: Options) -> Array:
-    """The scores of the features that `packed` counts, on the host, with `target` as the classes."""
-    scores = packed.backend.xp.zeros(packed.shape[1])
-    contexts = packed.no_classes.given(target).conditions_as_classes()
-    for block, _, counts in packed.count(contexts):
+def scores_against(group: FeatureGroup, target: Codes, options: Options) -> Array:
+    """The scores of the features that `group` counts, on the host, with `target` as the classes."""
+    scores = group.backend.xp.zeros(group.shape[1])
+    contexts = group.no_classes.given(target).conditions_as_classes()
+    for block, _, counts in group.count(contexts):
         sums = Sums(block, contexts, counts)
         scores[block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)[0]
     return to_host(scores)

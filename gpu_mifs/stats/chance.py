@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, numbered, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
-from gpu_mifs.counting.block import Block, Counts
+from gpu_mifs.packing.blocks import Block, Counts
 
 TERMS_AT_ONCE = 2**18
 MOST_PLAINLY_ADDED = 256  # levels of one feature; the roundings of more could add up to 1e-12

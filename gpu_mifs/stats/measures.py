@@ -10,10 +10,10 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule
 from gpu_mifs._helpers.caching import cached_property
-from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms
+from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.stats.chance import expected_information
 
 EPSILON = float(np.finfo(np.float64).eps)

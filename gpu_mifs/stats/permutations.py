@@ -9,11 +9,11 @@ from gpu_mifs._helpers.progress import track
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
-from gpu_mifs.packing.packed import Packed
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.stats import measures
+from gpu_mifs.stats.findings import Findings, PValues
 from gpu_mifs.stats.measures import Sums
 from gpu_mifs.stats.ranking import lowest_tie
-from gpu_mifs.stats.scoring import Findings
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data
@@ -61,17 +61,19 @@ def _mixed(counters: Array) -> Array:
     return bits
 
 
-def null_scores(packed: Packed, options: Options, count: int, draw: Callable[[int, int], Contexts]) -> Array:
+def null_scores(
+    group: FeatureGroup, options: Options, count: int, draw: Callable[[int, int], Contexts]
+) -> Array:
     """Scores every feature under `count` shuffles, and returns an array of shuffles by features.
 
     `draw(start, number)` must return that many of the shuffles, from the one at `start`.
     """
-    scores = packed.backend.xp.empty((count, packed.shape[1]))
+    scores = group.backend.xp.empty((count, group.shape[1]))
     measure = "mi" if options.measure == "corrected_mi" else options.measure  # every shuffle has one chance
-    shared = min(max(packed.backend.table_bytes // (16 * packed.classes.rows), 1), MOST_SHARED)
+    shared = min(max(group.backend.table_bytes // (16 * group.classes.rows), 1), MOST_SHARED)
     for start in range(0, count, shared):
         contexts = draw(start, min(shared, count - start))
-        for block, own, counts in packed.count(contexts):
+        for block, own, counts in group.count(contexts):
             found = measures.score(Sums(block, contexts, counts), measure, options.alpha, options.side)
             scores[start : start + len(contexts)][own, block.backend_index] = found
     return scores
@@ -84,20 +86,24 @@ def permutation_test(
     found: Findings,
     classes: int,
     options: Options,
-) -> Findings:
-    """Compares the scores in `found` with those under shuffles, and returns p-values and q-values.
+) -> tuple[PValues, float | None]:
+    """Compares the scores in `found` with those under shuffles.
+
+    Returns the p-values, and the score above which `p_family` is at most 0.05, if there are enough shuffles.
 
     `nulls(first, count)` must return the scores under those shuffles, as shuffles by features. They are asked
     for in batches of about `room` bytes, so memory does not grow with their number.
     """
-    shared = min(max(room // (16 * len(found["rows"])), 1), MOST_ASKED)
-    shuffles, defined = options.permutations, np.flatnonzero(found["rows"])
-    observed = found["score"][defined]
-    chance = found["chance"][defined] if options.measure == "corrected_mi" else np.zeros(len(defined))
+    shared = min(max(room // (16 * len(found.rows)), 1), MOST_ASKED)
+    shuffles, defined = options.permutations, np.flatnonzero(found.rows)
+    observed = found.score[defined]
+    chance = np.zeros(len(defined))
+    if found.chance is not None and options.measure == "corrected_mi":
+        chance = found.chance[defined]
     floor = xp.asarray(lowest_tie(observed, 1.0) if options.alpha == 1 else observed * (1 - ARIMOTO_TIE))
     chance, columns = (
         xp.asarray(chance),
-        slice(None) if len(defined) == len(found["rows"]) else xp.asarray(defined),
+        slice(None) if len(defined) == len(found.rows) else xp.asarray(defined),
     )
 
     def batches(first: int, last: int) -> Iterator[Array]:
@@ -106,15 +112,11 @@ def permutation_test(
             if (number - first) % shared == 0:
                 yield nulls(number, min(shared, last - number))[:, columns]
 
-    results: Findings = {
-        name: np.full(len(found["rows"]), np.nan) for name in ("p_value", "p_family", "q_value")
-    }
+    results = PValues(*np.full((3, len(found.rows)), np.nan))
     if not len(defined):
-        return results
-    freedom = np.maximum((found["levels"][defined] - 1) * (classes - 1), 1)
-    mean, spread = _null_moments(
-        xp, batches(0, PILOT), xp.asarray(freedom), xp.asarray(found["rows"][defined])
-    )
+        return results, None
+    freedom = np.maximum((found.levels[defined] - 1) * (classes - 1), 1)
+    mean, spread = _null_moments(xp, batches(0, PILOT), xp.asarray(freedom), xp.asarray(found.rows[defined]))
     own_floor = floor + chance  # the nulls are not corrected for chance
     standard = (own_floor - mean) / spread
     order = xp.argsort(standard)
@@ -129,17 +131,16 @@ def permutation_test(
         pooled.sort()
         pooled_hits += len(pooled) - xp.searchsorted(pooled, standard[order])
 
-    results["p_value"][defined] = (1 + to_host(hits)) / (1 + shuffles)
+    results.p_value[defined] = (1 + to_host(hits)) / (1 + shuffles)
     maxima = np.sort(to_host(xp.concatenate(highest)))
-    results["p_family"][defined] = (1 + shuffles - np.searchsorted(maxima, to_host(floor))) / (1 + shuffles)
-    if allowed := (1 + shuffles) // FAMILY_ONE_IN:
-        results["family_threshold"] = float(maxima[-allowed])
+    results.p_family[defined] = (1 + shuffles - np.searchsorted(maxima, to_host(floor))) / (1 + shuffles)
     # Benjamini-Hochberg on p-values from the pooled null, which are as many times finer as there are
     # features.
     pooled_p = (1 + to_host(pooled_hits)) / (1 + shuffles * len(defined))
     rates = pooled_p * len(defined) / np.arange(len(defined), 0, -1)
-    results["q_value"][defined[to_host(order)]] = np.minimum.accumulate(np.minimum(rates, 1))
-    return results
+    results.q_value[defined[to_host(order)]] = np.minimum.accumulate(np.minimum(rates, 1))
+    allowed = (1 + shuffles) // FAMILY_ONE_IN
+    return results, float(maxima[-allowed]) if allowed else None
 
 
 def _null_moments(

@@ -15,11 +15,11 @@ from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
-from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import SERIES_TERMS
-from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
+from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
@@ -131,7 +131,7 @@ class NumbaBackend(Backend):
 
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         # Each thread needs a cursor for every line of the result, which must not outweigh the entries.
-        work = len(matrix.indices) * min(1, WORK_PER_THREAD / (4 * size))
+        work = len(matrix.indices) * min(1, WORK_PER_THREAD / (4 * size + 1))
         shares, structure = self._shares(len(matrix.pointers) - 1, work, matrix.pointers), _structure(matrix)
         lengths = np.stack(self._run(sparse.line_lengths, shares, *structure, size))
         pointers = offsets_of(lengths.sum(axis=0))
@@ -144,6 +144,22 @@ class NumbaBackend(Backend):
 
         parallel_map(scatter, range(len(shares)), len(shares))
         return Compressed(pointers, indices, None if matrix.data is None else data)
+
+    def copy_runs(
+        self, source: Array, starts: Array, lengths: Array, out: Array, out_starts: Array, add: int
+    ) -> None:
+        before = offsets_of(lengths)
+        shares = self._shares(len(starts), before[-1], before)
+        self._run(
+            sparse.copy_runs,
+            shares,
+            _read_only(source),
+            starts,
+            lengths,
+            out,
+            out_starts,
+            source.dtype.type(add),
+        )
 
     def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
         lengths = np.zeros(len(matrix.pointers) - 1, np.int64)
@@ -170,10 +186,8 @@ class NumbaBackend(Backend):
         shares = self._shares(len(matrix.indices), len(matrix.indices))
         self._run(sparse.recode, shares, _read_only(matrix.indices), matrix.data, lookup, offsets)
 
-    def make_planes(
-        self, block: Block, layout: DenseCodes, classes: Contexts | None
-    ) -> tuple[Array, Array | None]:
-        rows = NO_ORDER
+    def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
+        layout, rows = block.layout, NO_ORDER
         # With rows grouped by class, a cell's bits span only its class, and classes cost nothing more.
         if classes is not None and block.most_levels**2 * classes.size > 16:
             rows = np.argsort(classes.cells[0].astype(code_dtype(classes.size)), kind="stable").astype(
@@ -187,31 +201,29 @@ class NumbaBackend(Backend):
         )  # fmt: skip
         return planes, rows if len(rows) else None
 
-    def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = np.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
-        layout = block.layout
-        if isinstance(layout, DenseCodes):
-            self._count_dense(block, layout, contexts, counts)
-        elif len(contexts) == 1 and layout.by_row is not None:
-            self._count_rows(block, block.by_row(), contexts, counts[0])
+    def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
+        counts = self._zero_counts(block, contexts)
+        if len(contexts) == 1 and block.layout.by_row is not None:
+            self._count_rows(block, self.by_row(block.layout), contexts, counts[0])
         else:
-            self._count_columns(block, layout, contexts, counts)
+            self._count_columns(block, contexts, counts)
         return counts
 
-    def _count_dense(self, block: Block, layout: DenseCodes, contexts: Contexts, counts: Array) -> None:
+    def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
+        counts, layout = self._zero_counts(block, contexts), block.layout
         codes, rows, offsets = _read_only(layout.codes), layout.rows, block.slot_offsets
-        grouped = layout.order if isinstance(layout, BitPlanes) else None
+        grouped = layout.planes.order if layout.planes else None
         follows_classes = grouped is not None and contexts.conditions > 1
         spread = contexts.conditions if follows_classes else contexts.size
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
-        pairs = block.slots.total * (passes + (0 if isinstance(layout, BitPlanes) else 4))
+        pairs = block.slots.total * (passes + (0 if layout.planes else 4))
         byte_work = len(block) * len(contexts) * rows
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8:
             arguments = codes, block.columns, offsets, block.most_levels, contexts.cells, counts
             self._run(dense.count_codes, self._shares(len(block), byte_work / CODES_PER_STEP), *arguments)
-            return
+            return counts
         planes = _aligned_zeros(len(contexts) * contexts.size, rows)
         spans = np.zeros((len(planes), 2), np.int64)
         for place, cells in enumerate(contexts.cells):
@@ -221,14 +233,19 @@ class NumbaBackend(Backend):
             self._shares(len(block), plane_work / CODES_PER_STEP, offsets),
             counts.reshape(len(planes), -1),
         )
-        if isinstance(layout, BitPlanes):
-            first_plane = layout.first_plane[block.columns]
-            self._run(dense.count_planes, shares, layout.planes, first_plane, offsets, planes, spans, out)
+        if layout.planes:
+            first_plane = layout.planes.first_plane[block.columns]
+            self._run(
+                dense.count_planes, shares, layout.planes.bits, first_plane, offsets, planes, spans, out
+            )
         else:
             features = codes, rows, block.columns, offsets, block.most_levels
             self._run(dense.count_through_planes, shares, *features, planes, spans, out)
+        return counts
 
-    def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
+    def _count_rows(
+        self, block: Batch[SparseCodes], matrix: Compressed, contexts: Contexts, counts: Array
+    ) -> None:
         pointers, indices = _structure(matrix)
         held = np.empty(0, np.int32) if contexts.held is None else contexts.held.astype(np.int32)
         rows, cells, before = sparse.group_rows(contexts.cells[0], held, contexts.size, pointers)
@@ -247,9 +264,9 @@ class NumbaBackend(Backend):
         for (first, _), own in zip(shares, self._run(kernel, shares, *arguments), strict=True):
             counts[cells[first], : len(own)] += own
 
-    def _count_columns(self, block: Block, layout: SparseCodes, contexts: Contexts, counts: Array) -> None:
-        matrix, size = block.by_column(), len(contexts) * contexts.size
-        keys = np.empty((layout.rows, len(contexts)), np.uint32 if size > 2**16 else code_dtype(size))
+    def _count_columns(self, block: Batch[SparseCodes], contexts: Contexts, counts: Array) -> None:
+        matrix, size = self.by_column(block.layout), len(contexts) * contexts.size
+        keys = np.empty((block.layout.rows, len(contexts)), np.uint32 if size > 2**16 else code_dtype(size))
         np.add(
             contexts.cells.T, np.arange(0, size, contexts.size, dtype=np.int32), out=keys, casting="unsafe"
         )

@@ -42,6 +42,23 @@ def has_repeats(first: int, last: int, pointers: Array, indices: Array, size: in
     return repeats
 
 
+@kernel
+def copy_runs(
+    first: int,
+    last: int,
+    source: Array,
+    starts: Array,
+    lengths: Array,
+    out: Array,
+    out_starts: Array,
+    add: Scalar,
+) -> None:
+    for run in range(first, last):
+        part, target = source[starts[run] : starts[run] + lengths[run]], out[out_starts[run] :]
+        for entry in range(len(part)):
+            target[entry] = part[entry] + add
+
+
 @helper
 def _others_than_one(codes: Array, start: int, stop: int) -> Scalar:
     """A bit for each of the next codes before `stop` that is not 1."""

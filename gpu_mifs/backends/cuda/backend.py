@@ -22,11 +22,11 @@ from gpu_mifs.backends.cuda.plans import DIGITS, THREADS, WARP, blocks_for, row_
 from gpu_mifs.backends.cuda.streams import Streams
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
-from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import CHANCE_NOISE, ClassGains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN
-from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes
+from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import MAX_GROWTH, Norms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
@@ -204,38 +204,41 @@ class CudaBackend(Backend):
         )
         return planes
 
-    def make_planes(
-        self, block: Block, layout: DenseCodes, classes: Contexts | None
-    ) -> tuple[Array, Array | None]:
-        return self._planes(layout.codes, layout.rows, block.columns, block.slot_offsets, 1), None
+    def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
+        return self._planes(block.layout.codes, block.layout.rows, block.columns, block.slot_offsets, 1), None
 
-    def count(self, block: Block, contexts: Contexts) -> Array:
-        counts = self.xp.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
-        layout = block.layout
-        if not block.slots.total:
-            return counts
-        if isinstance(layout, BitPlanes) and len(contexts) == 1 and contexts.size <= plans.MOST_PLANE_CELLS:
-            self._count_planes(block, layout, contexts, counts)
-        elif isinstance(layout, DenseCodes):
-            self._count_dense(block, layout, contexts, counts)
-        elif len(contexts) == 1 and layout.by_row is not None:
-            self._count_rows(block, block.by_row(), contexts, counts)
-        else:
+    def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
+        counts, planes = self._zero_counts(block, contexts), block.layout.planes
+        if counts.size and planes and len(contexts) == 1 and contexts.size <= plans.MOST_PLANE_CELLS:
+            self._count_planes(block, planes, contexts, counts)
+        elif counts.size:
+            self._count_codes(block, block.layout, contexts, counts)
+        return counts
+
+    def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
+        counts = self._zero_counts(block, contexts)
+        if counts.size and len(contexts) == 1 and block.layout.by_row is not None:
+            self._count_rows(block, self.by_row(block.layout), contexts, counts)
+        elif counts.size:
             self._count_columns(block, contexts, counts)
         return counts
 
-    def _count_planes(self, block: Block, layout: BitPlanes, contexts: Contexts, counts: Array) -> None:
+    def _count_planes(
+        self, block: Batch[DenseCodes], planes: BitPlanes, contexts: Contexts, counts: Array
+    ) -> None:
         cells = self._planes(
-            contexts.cells, layout.rows, np.zeros(1, np.int64), offsets_of([contexts.size]), 0
+            contexts.cells, block.layout.rows, np.zeros(1, np.int64), offsets_of([contexts.size]), 0
         )
-        plane_of_slot = self.xp.asarray(ranges(layout.first_plane[block.columns], block.levels - 1)[0])
+        plane_of_slot = self.xp.asarray(ranges(planes.first_plane[block.columns], block.levels - 1)[0])
         slots, words = block.slots.total, cells.shape[1]
         grid = slots, row_tiles(slots, words, 16 * THREADS, self.blocks)
         self.launch(
-            "count_planes", grid, THREADS, layout.planes, plane_of_slot, words, cells, contexts.size, counts
+            "count_planes", grid, THREADS, planes.bits, plane_of_slot, words, cells, contexts.size, counts
         )
 
-    def _count_dense(self, block: Block, layout: DenseCodes, contexts: Contexts, counts: Array) -> None:
+    def _count_codes(
+        self, block: Batch[DenseCodes], layout: DenseCodes, contexts: Contexts, counts: Array
+    ) -> None:
         rows, stride, size = layout.rows, layout.codes.shape[1], contexts.size
         cells = self.xp.empty((len(contexts), stride), np.uint8 if size <= 256 else np.int32)
         cells[:, :rows] = contexts.cells
@@ -266,7 +269,9 @@ class CudaBackend(Backend):
     def _optional(self, array: Array | None, dtype: type) -> tuple[Array, bool]:
         return (self.xp.empty(1, dtype), False) if array is None else (array, True)
 
-    def _count_rows(self, block: Block, matrix: Compressed, contexts: Contexts, counts: Array) -> None:
+    def _count_rows(
+        self, block: Batch[SparseCodes], matrix: Compressed, contexts: Contexts, counts: Array
+    ) -> None:
         rows, held = (
             contexts.cells.shape[1],
             None if contexts.held is None else contexts.held.astype(np.int32),
@@ -277,8 +282,8 @@ class CudaBackend(Backend):
             *self._optional(held, np.int32), contexts.cells, rows, block.slots.total, counts,
         )  # fmt: skip
 
-    def _count_columns(self, block: Block, contexts: Contexts, counts: Array) -> None:
-        xp, matrix, size = self.xp, block.by_column(), len(contexts) * contexts.size
+    def _count_columns(self, block: Batch[SparseCodes], contexts: Contexts, counts: Array) -> None:
+        xp, matrix, size = self.xp, self.by_column(block.layout), len(contexts) * contexts.size
         pointers = matrix.pointers.get()
         pieces = self._pieces(pointers[block.columns], pointers[block.columns + 1], len(contexts))
         keys = xp.ascontiguousarray(contexts.cells.T + xp.arange(0, size, contexts.size, dtype=np.int32))

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from gpu_mifs.backends.cuda.backend import CudaBackend
-from gpu_mifs.counting.block import Block
+from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import DenseCodes
 from gpu_mifs.counting.tables import Tables
@@ -70,8 +70,8 @@ def require_known_answer(backend: CudaBackend) -> None:
     classes, codes = np.divmod(np.repeat(np.arange(4, dtype=np.int32), table.ravel()), 2)
     xp, only = backend.xp, np.zeros(1, np.int64)
     layout = DenseCodes(xp.asarray(codes.astype(np.uint8)[None]), len(codes))
-    block = Block(backend, layout, only, only, only + 2, only)
-    counts = backend.count(block, Contexts.of(xp, xp.asarray(classes), 2))
+    block = Batch(layout, only, only, only + 2, only)
+    counts = backend.count_dense(block, Contexts.of(xp.asarray(classes), 2))
     totals, terms = xp.asarray(table.sum(axis=1, dtype=np.int32)), backend.terms(len(codes))
     tables = Tables(backend, counts[:, None], totals[None, None], block.slots)
     found = int(backend.joint_terms(tables, terms).get()[0, 0]) / terms.scale

@@ -13,7 +13,7 @@ from gpu_mifs._helpers.threads import parallel_map
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BATCH_CELLS = 2**18
+_BATCH_CELLS, _TRIAL_CELLS = 2**18, 16
 
 
 def to_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -27,6 +27,15 @@ def to_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
 def matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
     """Which cells match the pattern as a whole, in any letter case."""
     return to_mask(pc.match_substring_regex(cells, f"(?i)^(?:{pattern})$"))
+
+
+def cast_all(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """Converts text to another type, or returns None if a cell does not fit it."""
+    try:
+        cells[:_TRIAL_CELLS].cast(kind)  # Arrow goes on after a failure, and slowly
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def first(cells: pa.Array, mask: np.ndarray) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.delimited import source
+from gpu_mifs.inputs.delimited import numbers, source
 from gpu_mifs.inputs.delimited.options import CsvOptions
 
 _DELIMITERS = "\t;|,"  # the comma loses a tie, because it is also common inside cells
@@ -23,7 +23,7 @@ _NUMBER = re.compile(rb"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 
 @dataclass(frozen=True)
 class Shard:
-    """One file, ready for the parser."""
+    """One file, or a block of its rows, ready for the parser."""
 
     path: Path
     data: source.Bytes
@@ -34,6 +34,12 @@ class Shard:
     spare: set[str]  # columns with neither a name nor, in the sample, a value
     sample: list[list[bytes]]  # the first rows of the body
     row_bytes: int
+    has_loose_quotes: bool  # with spaces before them, which are taken out of `data`
+    decimal_marks: frozenset[str]  # that the sample proves
+    first_line: int = 1  # of `data`, in the file
+
+    def line_at(self, offset: int) -> int:
+        return self.first_line - 1 + source.line_at(self.data, offset)
 
     @cached_property
     def has_quotes(self) -> bool:
@@ -57,7 +63,11 @@ class _Row:
 
 
 def open_shard(path: Path, options: CsvOptions) -> Shard:
-    data = source.load(path, options.encoding)
+    return laid_out(path, source.load(path, options.encoding), options)
+
+
+def laid_out(path: Path, data: source.Bytes, options: CsvOptions) -> Shard:
+    """Judges the layout from `data`, which is the file or its start."""
     quote = "" if options.quote == "none" else options.quote or '"'
     start = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
     for line in islice(_LINE.finditer(data, start), min(len(data), max(0, (options.header_row or 0) - 1))):
@@ -67,8 +77,10 @@ def open_shard(path: Path, options: CsvOptions) -> Shard:
     if _support(samples[delimiter]) <= 0:
         delimiter = options.delimiter or ","
     rows = samples[delimiter]
-    if quote and (tight := _without_space_before_quotes(data, rows, delimiter, quote)):
-        data, rows = tight, _sample(tight, start, delimiter, quote)
+    spaced = _quoted_after_spaces(delimiter, quote).finditer(data, 0, rows[-1].end) if quote and rows else ()
+    if is_loose := delimiter != " " and any(cell[1] for cell in spaced):
+        data = without_space_before_quotes(data, delimiter, quote)
+        rows = _sample(data, start, delimiter, quote)
     if not rows:
         where = f" from line {options.header_row} on; check --header-row" if options.header_row else ""
         raise InputError(f"{path} is empty{where}")
@@ -89,7 +101,12 @@ def open_shard(path: Path, options: CsvOptions) -> Shard:
     unnamed = [i for i, cell in enumerate(header) if not cell]
     spare = {names[i] for i in unnamed if not any(any(cells[i : i + 1]) for cells in sample)}
     row_bytes = (rows[-1].end - rows[0].start) // len(rows)
-    return Shard(path, data, delimiter, quote, body_start, names, spare, sample, row_bytes)
+    marks = numbers.marks_in_use(cell for row in sample for cell in row) | (
+        {"."} if delimiter == "," else set()
+    )
+    return Shard(
+        path, data, delimiter, quote, body_start, names, spare, sample, row_bytes, is_loose, frozenset(marks)
+    )
 
 
 def _looks_like_values(header: list[bytes]) -> bool:
@@ -136,12 +153,13 @@ def _unquoted(cell: bytes, mark: bytes) -> bytes:
     return cell[1:-1].replace(mark * 2, mark).strip() if is_quoted else cell
 
 
-def _without_space_before_quotes(data: source.Bytes, rows: list[_Row], delimiter: str, quote: str) -> bytes:
-    """The file with `a, "b"` closed up, since Arrow would keep those quotes as text; empty if it has none."""
-    cell = re.compile(rf"(?<![^{re.escape(delimiter)}\r\n])( *+)({quoted_cell(quote)})".encode())
-    if delimiter == " " or not rows or not any(m[1] for m in cell.finditer(data, 0, rows[-1].end)):
-        return b""
-    return cell.sub(rb"\2", data)
+def _quoted_after_spaces(delimiter: str, quote: str) -> re.Pattern[bytes]:
+    return re.compile(rf"(?<![^{re.escape(delimiter)}\r\n])( *+)({quoted_cell(quote)})".encode())
+
+
+def without_space_before_quotes(data: source.Bytes, delimiter: str, quote: str) -> bytes:
+    """Closes up `a, "b"`, since Arrow would keep those quotes as text."""
+    return _quoted_after_spaces(delimiter, quote).sub(rb"\2", data)
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Numbers as people write them: either decimal mark, digit groups, currency signs and percentages."""
 
+import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,10 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpu_mifs._helpers.arrow import to_arrow, to_numpy
-from gpu_mifs.inputs.delimited.arrays import first, matches, to_mask
+from gpu_mifs.inputs.delimited.arrays import cast_all, first, matches, to_mask
 from gpu_mifs.inputs.delimited.cell_error import CellError
 
 PADDED = r"\s*(?:0\d+|0x[0-9a-f]+)\s*"
+
+EXACT_FLOAT_LIMIT = 2**53
+HEAD_ROWS = 64  # enough to see a fraction in most float columns, which spares a pass over them
 
 _CURRENCIES = "$€£¥₹"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -45,6 +49,20 @@ def marks_in_use(cells: Iterable[bytes]) -> set[str]:
         re.MULTILINE,
     )
     return {(point or comma).decode() for point, comma in set(proof.findall(b"\n".join(set(cells))))}
+
+
+def plain_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray | None:
+    """Converts cells to numbers if Arrow's fast parser reads them rightly. Otherwise returns None."""
+    if (integers := cast_all(cells, pa.int64())) is not None:
+        may_be_padded = cells.filter(pc.starts_with(cells, "0"))
+        return None if (pc.max(pc.binary_length(may_be_padded)).as_py() or 0) > 1 else integers
+    if mark is None or (mark == "," and pc.any(pc.match_substring(cells, ".")).as_py()):
+        return None
+    floats = cast_all(pc.replace_substring(cells, ",", ".") if mark == "," else cells, pa.float64())
+    if floats is None or pc.any(pc.less(head := pc.floor(floats[:HEAD_ROWS]), floats[: len(head)])).as_py():
+        return floats
+    # Integers that are too long for a float must not be rounded.
+    return None if EXACT_FLOAT_LIMIT <= (pc.max(pc.abs(floats)).as_py() or 0) < math.inf else floats
 
 
 def are_codes(values: pa.Array) -> bool:

@@ -99,7 +99,7 @@ def _check_quotes(shard: Shard) -> None:
     sound = re.compile(pattern.encode()).match(shard.data, shard.body_start)
     if sound and sound.end() < len(shard.data):
         raise InputError(
-            f"{shard.path}, line {source.line_at(shard.data, sound.end())}: a quote opens a cell and does "
+            f"{shard.path}, line {shard.line_at(sound.end())}: a quote opens a cell and does "
             "not close it; mend the line, or pass --quote none if quotes are ordinary text"
         )
 
@@ -134,7 +134,7 @@ def _check_utf8(shard: Shard, body: pa.Buffer) -> None:
 def _ragged_error(shard: Shard, row: csv.InvalidRow) -> InputError:
     text = re.compile(rb"(?<![^\r\n])%s(?![^\r\n])" % re.escape(row.text.encode()))
     found = text.search(shard.data, shard.body_start)
-    line = source.line_at(shard.data, found.start() if found else shard.body_start)
+    line = shard.line_at(found.start() if found else shard.body_start)
     return InputError(
         f"{shard.path}, line {line}: {row.actual_columns} cells where {row.expected_columns} are expected, "
         f"in {row.text[:40]!r}; mend or remove the line, or check --delimiter and --header-row"

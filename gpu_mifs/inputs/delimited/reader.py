@@ -5,7 +5,7 @@ text, and those and its own text columns are typed by the rules in `text`.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -14,102 +14,114 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
-from gpu_mifs.errors import EmptyError, InputError, suggestion
+from gpu_mifs._helpers.arrow import to_arrow
+from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.delimited import numbers, parser, text
 from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stacked, matches, to_mask, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError
+from gpu_mifs.inputs.delimited.chunks import TextCells, row_blocks
 from gpu_mifs.inputs.delimited.layout import Shard, open_shard
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS
+from gpu_mifs.inputs.files import Files
+from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, naming_faults
+from gpu_mifs.inputs.unify import joined, require_same_columns
 
 Columns = dict[str, pa.ChunkedArray]
 
-_EXACT_FLOAT_LIMIT = 2**53
-_HEAD_ROWS = 64  # enough to see a fraction in most float columns, which spares a pass over them
+_BYTES_PER_BYTE, _BYTES_PER_CELL = 4, 20  # at the peak of reading a file whole
 
 
-def read_delimited(
-    paths: Sequence[Path],
-    options: CsvOptions,
-    *,
-    as_text: Sequence[str] = (),
-    columns: Sequence[str] | None = None,
-) -> pa.Table:
-    """Read files with the same columns as one table, with null for what is missing.
+def read(files: Files, reading: Reading) -> Dataset:
+    return Dataset(read_delimited(files.paths, reading))
 
-    `as_text` names columns to return exactly as written. `columns` names the only ones to read, in order.
-    """
-    if not paths:
-        raise InputError("there is no file to read")
+
+def chunks(files: Files, reading: Reading, budget: int) -> Iterator[TextCells]:
+    for path in files.paths:
+        for shard in row_blocks(path, reading, budget):
+            names = _wanted_names([shard], reading)
+            table = _without_blank_rows([shard], parser.parse(shard, names, names), set(names))
+            yield TextCells.of(shard, table, reading)
+
+
+def bytes_once_read(files: Files, reading: Reading) -> float | None:
+    if (size := files.plain_size()) is None:
+        return None
+    with naming_faults(files.paths[0]), files.paths[0].open("rb") as file:
+        start = file.read(2**18)
+    cells = len(start) - len(start.translate(None, b"\n\t,;|" + (reading.csv.delimiter or "").encode()))
+    return size * (_BYTES_PER_BYTE + _BYTES_PER_CELL * cells / max(len(start), 1))
+
+
+def read_delimited(paths: Sequence[Path], reading: Reading) -> pa.Table:
+    """Reads files with the same columns as one table, with null for what is missing."""
     shards = [
         shard if number < MOST_MAPPED_SHARDS else replace(shard, data=bytes(shard.data))
-        for number, shard in enumerate(open_shard(path, options) for path in paths)
+        for number, shard in enumerate(open_shard(path, reading.csv) for path in paths)
     ]
-    _check_names(shards, [*(columns or ()), *as_text, *options.categories])
+    names = _wanted_names(shards, reading)
     if not any(shard.sample for shard in shards):
-        raise EmptyError(f"{paths[0]} has no rows below its header")
-    names = shards[0].names if columns is None else list(dict.fromkeys(columns))
+        raise InputError(f"{paths[0]} has no rows below its header")
     if not names:
         return pa.table({})
-    kept = {*as_text, *options.categories}.intersection(names)
-    mark = options.decimal or _usual_mark(shards)
-
-    read = _inferred(shards, names, kept, options, mark)
-    doubtful = [name for name in names if name not in read] + _misread(shards, read, mark)
-    read |= _as_text(shards, doubtful)
-    strings = {name: read[name] for name in _of_type(read, pa.string()) if name not in kept}
+    kept = {*reading.as_text, *reading.csv.categories}.intersection(names)
+    mark = _usual_mark(frozenset().union(*(shard.decimal_marks for shard in shards)), reading)
+    read = _inferred(shards, names, kept, reading.csv, mark)
+    read |= _as_text(shards, [name for name in names if name not in read] + _misread(shards, read, mark))
     try:
-        read |= text.typed(strings, options, mark)
+        read = _typed(read, reading, mark)
     except CellError as error:
-        raise InputError(f"{_holder(shards, error).path}: {error}") from None
-    categories = list(kept.difference(as_text))
+        columns = (
+            Dataset(parser.parse(own, [error.column], [error.column]), origin=str(own.path)) for own in shards
+        )
+        raise error.in_first_of(columns) from None
+    spare = shards[0].spare if reading.columns is None else set()
+    names = [name for name in names if name not in spare or read[name].null_count < len(read[name])]
+    table = pa.Table.from_arrays([read[name] for name in names], names)
+    return _without_blank_rows(shards, table, reading.as_text)
+
+
+def typed_cells(parts: Sequence[Dataset], reading: Reading, decimal_marks: frozenset[str]) -> Dataset:
+    """Joins the same columns of every chunk of `TextCells`, and types them as `read_delimited` would."""
+    cells = joined(parts).features
+    try:
+        read = _typed(
+            dict(zip(cells.column_names, cells.columns, strict=True)),
+            reading,
+            _usual_mark(decimal_marks, reading),
+        )
+    except CellError as error:
+        raise error.in_first_of(parts) from None
+    return Dataset(pa.Table.from_arrays(list(read.values()), list(read)))
+
+
+def _typed(read: Columns, reading: Reading, mark: str | None) -> Columns:
+    """Types the columns that are still text, but for those that must stay so."""
+    options, exact = reading.csv, set(reading.as_text)
+    categories = [name for name in read if name in options.categories and name not in exact]
+    kept = exact.union(categories)
+    strings = {name: read[name] for name in _of_type(read, pa.string()) if name not in kept}
+    read = read | text.typed(strings, options, mark)
     clean = text.cleaned([read[name] for name in categories], ("", *options.na_values))
     read.update(zip(categories, clean, strict=True))
-
-    spare = shards[0].spare if columns is None else set()
-    names = [name for name in names if name not in spare or read[name].null_count < len(read[name])]
-    read |= {name: read[name].cast(pa.float64()) for name in _of_type(read, pa.null())}
-    return _without_blank_rows(shards, pa.Table.from_arrays([read[name] for name in names], names), as_text)
+    empty = _of_type(read, pa.null()) + [name for name in strings if read[name].null_count == len(read[name])]
+    return read | {name: pa.chunked_array([pa.nulls(len(read[name]), pa.float64())]) for name in empty}
 
 
-def column_names(paths: Sequence[Path], options: CsvOptions) -> list[str]:
-    """The names of the columns that `read_delimited` returns. Only those that may be empty are parsed."""
-    lead = open_shard(paths[0], options)
-    if not lead.spare:
-        return lead.names
-    spare = read_delimited(paths, options, columns=list(lead.spare))
-    return [name for name in lead.names if name not in lead.spare or spare[name].null_count < len(spare)]
-
-
-def _check_names(shards: list[Shard], wanted: list[str]) -> None:
+def _wanted_names(shards: list[Shard], reading: Reading) -> list[str]:
+    """Returns the columns to read, once it is sure that every shard has all that are named."""
     lead, known = shards[0], set(shards[0].names)
     for shard in shards[1:]:
-        if odd := sorted(known.symmetric_difference(shard.names)):
-            raise InputError(
-                f"{shard.path} and {lead.path} have different columns: only one has {odd[0]!r}; "
-                "files that are read together need the same header"
-            )
-    for name in wanted:
+        require_same_columns(shard.path, shard.names, lead.path, known)
+    for name in (*(reading.columns or ()), *reading.as_text, *reading.csv.categories):
         if name not in known:
             raise InputError(f"{lead.path} has no column {name!r}; {suggestion(name, lead.names)}")
+    return lead.names if reading.columns is None else list(dict.fromkeys(reading.columns))
 
 
-def _holder(shards: list[Shard], error: CellError) -> Shard:
-    """The first file that holds the refused cell."""
-    for shard in shards[:-1]:
-        cells = pc.utf8_trim_whitespace(_as_text([shard], [error.column])[error.column])
-        if pc.any(pc.is_in(cells, text_to_arrow([error.cell]))).as_py():
-            return shard
-    return shards[-1]
-
-
-def _usual_mark(shards: list[Shard]) -> str | None:
-    """The decimal mark of the files, if their first rows agree on one."""
-    marks = numbers.marks_in_use(cell for shard in shards for row in shard.sample for cell in row)
-    if any(shard.delimiter == "," for shard in shards):
-        marks.add(".")
-    return marks.pop() if len(marks) == 1 else None
+def _usual_mark(proven: frozenset[str], reading: Reading) -> str | None:
+    """Returns the decimal mark that was given, or else the one that the files' first rows agree on."""
+    return reading.csv.decimal or (min(proven) if len(proven) == 1 else None)
 
 
 def _inferred(
@@ -143,7 +155,7 @@ def _misread(shards: list[Shard], read: Columns, mark: str | None) -> list[str]:
     names = _of_type(read, pa.binary(), pa.timestamp("s", "UTC"), pa.timestamp("ns", "UTC"))
     floats = _of_type(read, pa.float64())
     if mark:
-        heads = [read[name].slice(0, _HEAD_ROWS) for name in floats]
+        heads = [read[name].slice(0, numbers.HEAD_ROWS) for name in floats]
         floats = list(compress(floats, map_stacked(_are_whole, heads)))
         floats = list(compress(floats, map_stacked(_may_be_rounded, [read[name] for name in floats])))
     names += floats
@@ -160,8 +172,8 @@ def _are_whole(cells: pa.ChunkedArray, count: int) -> np.ndarray:
 def _may_be_rounded(cells: pa.ChunkedArray, count: int) -> list[bool]:
     """For each float column, whether it may have been integers that are too long for a float."""
     largest = max(abs(end or 0) for end in pc.min_max(cells).as_py().values())
-    if count == 1 or largest < _EXACT_FLOAT_LIMIT:
-        return [_EXACT_FLOAT_LIMIT <= largest < math.inf] * count
+    if count == 1 or largest < numbers.EXACT_FLOAT_LIMIT:
+        return [numbers.EXACT_FLOAT_LIMIT <= largest < math.inf] * count
     return [_may_be_rounded(column, 1)[0] for column in unstack(cells, count)]
 
 
@@ -176,7 +188,7 @@ def _as_text(shards: list[Shard], names: list[str]) -> Columns:
     return dict(zip(names, table.columns, strict=True))
 
 
-def _without_blank_rows(shards: list[Shard], table: pa.Table, as_text: Sequence[str]) -> pa.Table:
+def _without_blank_rows(shards: list[Shard], table: pa.Table, as_text: Collection[str]) -> pa.Table:
     """Drop rows such as `,,,`. A row of `NA`s stays, and so does one with a cell that was not asked for."""
     blank = np.ones(table.num_rows, bool)
     for index, name in enumerate(table.column_names):

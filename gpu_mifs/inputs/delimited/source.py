@@ -1,20 +1,22 @@
 """A file, compressed or not and in any encoding, as UTF-8 bytes."""
 
 import codecs
-import lzma
 import mmap
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pyarrow as pa
 
 from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.opening import is_compressed, naming_faults, open_bytes
 
 Bytes = bytes | mmap.mmap
 
-_ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _MAP_FROM_BYTES = 2**24  # a map holds a descriptor open, and there may be thousands of small shards
 _ENCODING_SAMPLE_BYTES = 2**22
 # On a few accented names, a choice among all code pages is often wrong.
@@ -23,19 +25,51 @@ _SAMPLE_END = re.compile(rb"(?:..)*?(?=[\0-\x7f]|.?\Z)", re.DOTALL)  # between c
 
 
 def load(path: Path, encoding: str | None) -> Bytes:
-    data = _decompressed(path)
-    encoding = encoding or _detected_encoding(data)
-    if encoding is None:
-        raise encoding_error(path)
-    if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
+    """Returns the whole file. A large one that is plain UTF-8 already is mapped."""
+    with naming_faults(path):
+        encoding = _encoding(path, encoding)
+        if _is_utf8(encoding) and not is_compressed(path) and path.stat().st_size >= _MAP_FROM_BYTES:
+            with path.open("rb") as file:
+                data: Bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            with open_utf8(path, encoding) as file:
+                data = file.read()
+    require_text(path, data)
+    require_short_lines(path, data)
+    return data
+
+
+@contextmanager
+def open_utf8(path: Path, encoding: str | None) -> Iterator[Any]:
+    """Opens the file for reading as UTF-8 bytes."""
+    encoding = _encoding(path, encoding)
+    with open_bytes(path) as file:
         try:
-            data = str(data, encoding).encode()
+            yield (
+                file
+                if _is_utf8(encoding)
+                else pa.transcoding_input_stream(pa.input_stream(file), encoding, "utf-8")
+            )
         except UnicodeError:
             raise encoding_error(path) from None
-    if data.find(b"\0", 0, 1024) >= 0:
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def _encoding(path: Path, given: str | None) -> str:
+    if given:
+        return given
+    with open_bytes(path) as file:
+        if (detected := _detected_encoding(file.read(_ENCODING_SAMPLE_BYTES + 2**10))) is None:
+            raise encoding_error(path)
+    return detected
+
+
+def require_text(path: Path, start: Bytes) -> None:
+    if start.find(b"\0", 0, 1024) >= 0:
         raise encoding_error(path)
-    _check_line_lengths(path, data)
-    return data
 
 
 def encoding_error(path: Path) -> InputError:
@@ -46,23 +80,6 @@ def line_at(data: Bytes, offset: int) -> int:
     """The number, from 1, of the line that holds a byte."""
     before = data[:offset]
     return 1 + (before.count(b"\n") or before.count(b"\r"))
-
-
-def _decompressed(path: Path) -> Bytes:
-    suffix = path.suffix.lower()
-    try:
-        if suffix == ".xz":
-            return lzma.decompress(path.read_bytes())
-        if suffix in _ARROW_CODECS:
-            with pa.input_stream(pa.py_buffer(path.read_bytes()), _ARROW_CODECS[suffix]) as stream:
-                return stream.read()
-        if path.stat().st_size < _MAP_FROM_BYTES:
-            return path.read_bytes()
-        with path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except (OSError, lzma.LZMAError) as error:
-        reason = getattr(error, "strerror", None) or f"the archive is damaged or cut short ({error})"
-        raise InputError(f"cannot read {path}: {reason}") from None
 
 
 def _detected_encoding(data: Bytes) -> str | None:
@@ -79,14 +96,14 @@ def _detected_encoding(data: Bytes) -> str | None:
     return best.encoding if best else None
 
 
-def _check_line_lengths(path: Path, data: Bytes) -> None:
+def require_short_lines(path: Path, data: Bytes, first_line: int = 1) -> None:
     start = 0
     while (stop := start + limits.MAX_LINE_BYTES + 1) <= len(data):
         end = data.rfind(b"\n", start, stop)
         end = max(end, data.rfind(b"\r", max(start, end), stop))
         if end < 0:
             raise InputError(
-                f"{path}, line {line_at(data, start)}: longer than the limit of "
+                f"{path}, line {first_line - 1 + line_at(data, start)}: longer than the limit of "
                 f"{limits.MAX_LINE_BYTES:,} bytes; check that this is a CSV file"
             )
         start = end + 1

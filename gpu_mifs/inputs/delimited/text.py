@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.inputs.delimited import dates, numbers
-from gpu_mifs.inputs.delimited.arrays import first, map_stacked, matches, unstack
+from gpu_mifs.inputs.delimited.arrays import cast_all, first, map_stacked, matches, unstack
 from gpu_mifs.inputs.delimited.cell_error import CellError
 from gpu_mifs.inputs.delimited.options import CsvOptions
 
@@ -73,6 +73,11 @@ def _may_hold_values(columns: list[pa.ChunkedArray]) -> list[bool]:
 def _typed_column(
     name: str, cells: pa.ChunkedArray, options: CsvOptions, usual_mark: str | None
 ) -> pa.ChunkedArray:
+    if (plain := numbers.plain_numbers(cells, usual_mark)) is not None:
+        return plain
+    for iso in (pa.date32(), pa.timestamp("us")):
+        if (plain := cast_all(cells, iso)) is not None:
+            return plain
     # Each distinct value is looked at once.
     known = _nulled(cells, _PLACEHOLDERS).cast(pa.large_string()).combine_chunks().dictionary_encode()
     values = known.dictionary

@@ -1,4 +1,4 @@
-"""Data that is discretized and resident, ready for any number of questions."""
+"""The codes of some features, in all rows, on one back end."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,9 +10,9 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
-from gpu_mifs.counting.block import Block, Counts
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.inputs.source import Schema
+from gpu_mifs.packing.blocks import Block, Counts
 
 
 @dataclass(frozen=True)
@@ -27,36 +27,31 @@ class Fit:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Packed:
-    """What `gm.pack` returns. Pass it in place of X and y."""
+class FeatureGroup:
+    """It has all the rows, so its bins and counts need no other group. Data that fits is one group."""
 
     backend: Backend
     blocks: list[Block]
     classes: Contexts
     fit: Fit
-    counted_on: str = ""  # the back ends of other processes, where those hold the codes
 
     @cached_property
     def no_classes(self) -> Contexts:
-        return Contexts.single_class(self.backend.xp, self.classes.rows)
+        return self.classes.without_classes()
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.classes.rows, len(self.fit.schema.names)
 
-    def __repr__(self) -> str:
-        rows, features = self.shape
-        place = self.counted_on or self.backend.name
-        return f"<Packed: {rows:,} rows, {features:,} features, {self.classes.size:,} classes, on {place}>"
+    def on(self, backend: Backend) -> "FeatureGroup":
+        """Returns the same codes for another back end that reads the same memory."""
+        return replace(self, backend=backend, blocks=[block.on(backend) for block in self.blocks])
 
-    def on(self, backend: Backend) -> "Packed":
-        """The same codes for another back end that reads the same memory."""
-        return replace(
-            self, backend=backend, blocks=[replace(block, backend=backend) for block in self.blocks]
-        )
+    def only(self, features: Array, compact: bool = False) -> "FeatureGroup":
+        """Returns a group that counts just these features. They keep their indices.
 
-    def only(self, features: Array, compact: bool = False) -> "Packed":
-        """With tables for just these features, whose indices stay. `compact` repays over many counts."""
+        With `compact` their codes may be copied, which repays over many counts.
+        """
         wanted = np.zeros(self.shape[1], bool)
         wanted[features] = True
         blocks = [
@@ -66,17 +61,20 @@ class Packed:
             self, blocks=[block.compacted() if compact else block for block in blocks if len(block)]
         )
 
-    def for_many_passes(self, classes: Contexts | None) -> "Packed":
+    def for_many_passes(self, classes: Contexts | None) -> "FeatureGroup":
+        """As `Block.for_many_passes`."""
         return replace(
             self, blocks=[part for block in self.blocks for part in block.for_many_passes(classes)]
         )
 
-    def count(self, contexts: Contexts) -> Iterator[tuple[Block, slice, Counts]]:
+    def count(self, contexts: Contexts | None = None) -> Iterator[tuple[Block, slice, Counts]]:
+        """As `Block.count`, for each block in turn."""
         for block in self.blocks:
             yield from block.count(contexts)
 
     @cached_property
     def _homes(self) -> Array:
+        """Each feature's block, and its place in that block."""
         homes = np.empty((2, self.shape[1]), np.int64)
         for number, block in enumerate(self.blocks):
             homes[0, block.features], homes[1, block.features] = number, np.arange(len(block))

@@ -1,0 +1,80 @@
+"""Some features of one layout, and where their levels lie in a table. It is what a back end counts."""
+
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of
+from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
+
+Layout = TypeVar("Layout", DenseCodes, SparseCodes)
+
+
+class Slots(NamedTuple):
+    """Where each feature's levels lie in a table.
+
+    Feature f has its levels from 1 up in the slots offsets[f] to offsets[f + 1]. Level 0 has no slot:
+    it is what the others leave of the total. The slots from ends[f] on are hidden: under
+    `missing="pairwise"` their rows are left out of the feature's table.
+    """
+
+    offsets: Array
+    ends: Array
+    total: int
+    any_hidden: bool
+
+
+@dataclass(eq=False)
+class Batch(Generic[Layout]):
+    """The arrays are on the host, with an entry for each feature."""
+
+    layout: Layout
+    columns: Array  # each feature's place in the layout
+    features: Array  # and its index in its group
+    levels: Array
+    hidden_rows: Array  # rows of the last level, where that is left out of the table; otherwise 0
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def slot_offsets(self) -> Array:
+        return offsets_of(self.levels - 1)
+
+    @cached_property
+    def slot_owners(self) -> Array:
+        return owners_of(self.slot_offsets)
+
+    @cached_property
+    def slots(self) -> Slots:
+        xp, offsets, hides = self.layout.xp, self.slot_offsets, self.hidden_rows > 0
+        return Slots(
+            xp.asarray(offsets), xp.asarray(offsets[1:] - hides), int(offsets[-1]), bool(hides.any())
+        )
+
+    @cached_property
+    def most_levels(self) -> int:
+        return int(self.levels.max())
+
+    @cached_property
+    def backend_columns(self) -> Array:
+        return self.layout.xp.asarray(self.columns)
+
+    @cached_property
+    def backend_index(self) -> Array | slice:
+        """Indexes these features in an array on the back end; as a slice if they are consecutive."""
+        first = int(self.features[0])
+        if np.array_equal(self.features, np.arange(first, first + len(self))):
+            return slice(first, first + len(self))
+        return self.layout.xp.asarray(self.features)
+
+    @cached_property
+    def first_slots(self) -> Array | None:
+        """The first slot of each column of the layout, or far below 0; None if column j has just slot j."""
+        if len(self) == self.layout.columns == self.slots.total and self.most_levels == 2:
+            return None
+        first = np.full(self.layout.columns, np.iinfo(np.int32).min, np.int32)
+        first[self.columns] = self.slot_offsets[:-1]
+        return self.layout.xp.asarray(first)

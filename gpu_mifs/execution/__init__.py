@@ -1,0 +1,1 @@
+"""Runs a call: scans its input, packs it in groups of features, here or on a cluster, and answers it."""

@@ -1,0 +1,149 @@
+"""Packs large data in groups of features. Each group has all the rows, so its bins are exact."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.memory import host_budget, require_room
+from gpu_mifs._helpers.progress import log
+from gpu_mifs._helpers.threads import usable_cpus
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.errors import counted
+from gpu_mifs.execution import group_tasks as tasks
+from gpu_mifs.execution.grid import Grid, groups_within
+from gpu_mifs.execution.jobs import Job
+from gpu_mifs.execution.numbering import Numbering
+from gpu_mifs.execution.packed import Packed
+from gpu_mifs.execution.runners import Deferred, Handle, LocalRunner, Runner
+from gpu_mifs.execution.scanning import Request
+from gpu_mifs.execution.settings import FEATURE_BYTES, ROW_BYTES, Settings
+from gpu_mifs.execution.store import Store
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.files import Files
+from gpu_mifs.inputs.names import IndexNames, KeyNames
+from gpu_mifs.inputs.source import (
+    Schema,
+    column_named,
+    features_beside,
+    given_names,
+    reading_for,
+    require_features,
+)
+from gpu_mifs.options import PACKING
+from gpu_mifs.packing.specs import column_bins_by_index
+from gpu_mifs.stats.findings import gathered
+
+HELD_SHARE = 6  # of a budget, 1 in this many bytes holds packed groups; the others wait on disk
+LOADED_SHARE = 4  # of a task's room, 1 in this many bytes is for its group as it is loaded
+PASSING_BYTES = 2**26  # for each thread, of a group that is not kept; larger ones are slower
+LEAST_PART_BYTES = 2**24  # of such a group in each chunk, or cutting the parts would take most of the time
+
+
+def pack_locally(data: Files | Dataset, y: Any, backend: Backend, device_budget: int, job: Job) -> Packed:
+    options = job.options
+    budget = host_budget(options.memory_limit) if backend.name == "cuda" else device_budget
+    runner = LocalRunner(Store(backend, budget // HELD_SHARE, device_budget // HELD_SHARE), options.progress)
+    settings = Settings(options.changed(backend=backend), budget, min(budget, device_budget))
+    return pack_in_groups([data], y, getattr(data, "names", None), runner, settings, job)
+
+
+def pack_in_groups(
+    sources: Sequence[Any], y: Any, names: Sequence[str] | None, runner: Runner, settings: Settings, job: Job
+) -> Packed:
+    """Scans `sources`, encodes the target, and packs the groups or leaves that to the job's only pass.
+
+    `names` are those that the features of a matrix came with.
+    """
+    options = settings.options
+    request = Request(reading_for(y, options), y if isinstance(y, str) else None)
+    grid = Grid.scanned(sources, request, runner, settings)
+    rows, is_table, targets = grid.outline.rows, grid.outline.kind == "table", grid.targets()
+    if is_table:
+        features = features_beside(grid.keys, y, options)
+        targets, grid = grid.only([y]).columns() if isinstance(y, str) else targets, grid.only(features)
+    elif options.drop and options.text is None:
+        column_named(None, options.drop[0], "dropped")
+    require_features(count := len(grid.keys))
+    names = names if options.names is None or options.text is not None else given_names(options.names, count)
+    sizes = grid.sizes
+    fixed = ROW_BYTES * rows + FEATURE_BYTES * count
+    what = f"one column of {rows:,} rows, the classes, and the results for {counted(count, 'feature')}"
+    require_room(fixed + 2 * sizes.max(), settings.budget, what)
+
+    is_named = is_table or options.text is not None
+    target = runner.hold(tasks.read_target, targets, y, rows, is_named, job.needs_target, settings)
+    [classes] = runner.map(tasks.class_count, [(target,)])
+    fixed += job.reserve(count, classes)
+    batches = groups_within(sizes, _group_room(grid, fixed, job), runner.lanes)
+    log.info("%s, in %s", counted(count, "feature"), counted(len(batches), "group"))
+
+    schema = None if is_table else _matrix_schema(grid, names)
+    plain = options.changed(text=None, drop=(), labels=None, column_bins=None)
+    own = [
+        replace(settings, options=plain.changed(names=names[batch] if isinstance(names, list) else None))
+        for batch in batches
+    ]
+    columns = list(map(grid.columns, batches))
+    if options.column_bins or options.missing == "complete":
+        target, own = _surveyed(grid, schema, columns, own, target)
+    recipes = [(*both, target, not job.outlives_call) for both in zip(columns, own, strict=True)]
+    if job.passes > 1:
+        groups = runner.spread(tasks.pack, recipes, "packing")
+    else:
+        groups = [Deferred(tasks.pack, recipe) for recipe in recipes]
+    return Packed(
+        runner,
+        groups,
+        (rows, count, classes),
+        schema,
+        options.effective(PACKING),
+        target,
+        replace(settings, options=plain.changed(names=None)),
+    )
+
+
+def _group_room(grid: Grid, fixed: int, job: Job) -> int:
+    """Returns the bytes that a group may have once it is loaded, beside `fixed` bytes that the job needs."""
+    settings = grid.settings
+    room = min(max(settings.budget - fixed, settings.budget // 4), settings.device_budget) // LOADED_SHARE
+    if job.passes > 1:
+        return room
+    parts = LEAST_PART_BYTES * grid.outline.chunks * grid.outline.is_sparse
+    return min(room, max(PASSING_BYTES * (settings.options.threads or usable_cpus()), parts))
+
+
+def _matrix_schema(grid: Grid, names: Sequence[str] | None) -> Schema:
+    if names is not None:
+        return Schema("table" if isinstance(names, list) else "ids", names)
+    kind = grid.outline.kind
+    return Schema(kind, IndexNames(len(grid.keys)) if kind == "matrix" else KeyNames(grid.keys))
+
+
+def _surveyed(
+    grid: Grid, schema: Schema | None, columns: list[Deferred], settings: list[Settings], target: Handle
+) -> tuple[Handle, list[Settings]]:
+    """Makes a first pass, for what no group knows alone: the complete rows, and which feature is which.
+
+    Returns the target in the rows to use, and each group's settings with its own `column_bins`.
+    """
+    runner, options = grid.runner, grid.settings.options
+    surveys = runner.map(tasks.survey, list(zip(columns, settings, strict=True)), "surveying")
+    numbering = Numbering.of([survey.schema for survey in surveys], schema)
+    names = numbering.schema.names
+    if options.missing == "complete":
+        incomplete: Array = np.bitwise_or.reduce([survey.incomplete for survey in surveys])
+        lacking = gathered(
+            list(zip(numbering.features, (own.lacking for own in surveys), strict=True)), len(names)
+        )
+        target = runner.hold(tasks.complete_rows, target, incomplete, lacking, names)
+    bins = [dict[str | int, str]() for _ in settings]
+    for feature, spec in column_bins_by_index(options, names).items():
+        group, place = numbering.home(feature)
+        bins[group][place] = spec
+    return target, [
+        replace(own, options=own.options.changed(column_bins=own_bins))
+        for own, own_bins in zip(settings, bins, strict=True)
+    ]

@@ -1,0 +1,187 @@
+"""What each public call asks of packed data, and what can be known about it before the data is read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.memory import require_room
+from gpu_mifs.errors import OptionError, counted, warn
+from gpu_mifs.execution.packed import Packed
+from gpu_mifs.inputs.names import find_features
+from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options
+from gpu_mifs.results.scores import Scores
+from gpu_mifs.results.selection import Selection
+from gpu_mifs.selection.criteria import CRITERIA
+from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
+from gpu_mifs.selection.pairwise import information_matrix
+from gpu_mifs.stats.findings import Findings
+
+PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
+LIKELY_PICKS = {"auto": 50, "all": 1000}  # what planning assumes
+BYTES_PER_CLASS_SCORE = 80  # the findings about one feature and one class
+
+
+@dataclass(frozen=True)
+class Job(ABC):
+    options: Options
+
+    needs_target = True
+    outlives_call = False  # if it does, the codes may not borrow the caller's memory
+    selects = False
+
+    @property
+    def passes(self) -> float:
+        """About how often the codes will be read; 1 if just once."""
+        return PASSES_OVER_PACKED
+
+    def reserve(self, features: int, classes: int) -> int:
+        """Returns the bytes of a result that is far larger than a score, or refuses one too large."""
+        return 0
+
+    @abstractmethod
+    def answer(self, packed: Packed) -> Any: ...
+
+
+class Packing(Job):
+    outlives_call = True
+
+    def answer(self, packed: Packed) -> Packed:
+        return packed
+
+
+@dataclass(frozen=True)
+class Scoring(Job):
+    chance_in_tables: bool = False
+
+    @property
+    def passes(self) -> float:
+        return 1 + self.options.permutations / 4
+
+    def answer(self, packed: Packed) -> Scores:
+        options, threshold = self.options, None
+        found = packed.score(options, self.chance_in_tables)
+        if options.permutations:
+            p_values, threshold = packed.test(found, options)
+            found = found._replace(p_values=p_values)
+        return Scores(
+            packed.fit, found, options.effective(SCORING) | packed.options, packed.backend_name, threshold
+        )
+
+
+@dataclass(frozen=True)
+class ClassScoring(Job):
+    needs_words: bool  # because a direction was asked for
+
+    @property
+    def passes(self) -> float:
+        return 1
+
+    def reserve(self, features: int, classes: int) -> int:
+        needed = BYTES_PER_CLASS_SCORE * classes * features
+        what = f"the scores of {features:,} features for each of {classes:,} classes"
+        require_room(
+            needed, self.options.memory_limit, what, "use score, whose top_class names each word's class"
+        )
+        return needed
+
+    def answer(self, packed: Packed) -> dict[Any, Scores]:
+        self.reserve(*packed.size[1:])
+        by_class, fit = packed.score_each_class(self.options), packed.fit
+        if self.needs_words and next(iter(by_class.values())).words is None:
+            raise OptionError(
+                "direction ranks words, and dense features are words only under bins='presence'; "
+                "add that, or leave direction out"
+            )
+        effective = self.options.effective((*SCORING, CLASSES)) | fit.options
+        return {
+            fit.labels[code]: Scores(fit, found, effective, packed.backend_name)
+            for code, found in by_class.items()
+        }
+
+
+@dataclass(frozen=True)
+class Selecting(Job):
+    k: int | str
+    selects = True
+
+    @property
+    def _likely_picks(self) -> int:
+        return self.k if isinstance(self.k, int) else LIKELY_PICKS[self.k]
+
+    @property
+    def passes(self) -> float:
+        return 1.5 + (self.options.method != "mim") * self._likely_picks / 2
+
+    def answer(self, packed: Packed) -> tuple[Selection, Scores]:
+        """Returns the picks, and every feature's relevance."""
+        options, k, fit = self.options, self.k, packed.fit
+        most = k if isinstance(k, int) else len(fit.schema.names)
+        include, exclude = named_features(fit.schema, most, options)
+        found = packed.score(options)
+        eligible = eligible_features(found, include, exclude, fit.schema.names)
+        pool, candidates = (
+            packed.pool(found, eligible, self._likely_picks, options),
+            int(np.count_nonzero(eligible)),
+        )
+        steps, gained = pick_greedily(
+            pool, found, include, candidates, None if k == "auto" else most, options
+        )
+        if most and (doubt := _doubt(len(steps), candidates, found, pool.class_rows, options)):
+            warn(doubt)
+
+        indices = np.array([step.feature for step in steps], np.int64)
+        columns = {"score": np.array([step.criterion for step in steps]), "relevance": found.score[indices]}
+        if CRITERIA[options.method].weight:
+            columns["redundancy"] = np.array([step.redundancy for step in steps])
+        columns["tied"], columns["gained"] = (
+            np.array([step.tied for step in steps], np.int64),
+            np.array(gained, bool),
+        )
+        if options.method == "cmi":  # away from order 1 it can be 0 though Shannon's test passes
+            columns["gained"] &= columns["score"] > 0
+        effective, backend = options.effective(SELECTING) | fit.options, packed.backend_name
+        selection = Selection.of(fit, found, indices, columns, effective | {"k": k}, backend)
+        return selection, Scores(fit, found, effective, backend)
+
+
+def _doubt(picks: int, candidates: int, found: Findings, class_rows: Array, options: Options) -> str | None:
+    """Says why a selection is empty or means nothing, if it is so."""
+    outcome = "the picks are arbitrary" if picks else "nothing was picked"
+    if not candidates:
+        cause = "excluded or constant" if (found.levels > 1).any() else "constant"
+        return f"{outcome}, because every feature is {cause} once it is binned"
+    if np.count_nonzero(class_rows) == 1:
+        return f"{outcome}, because the target has just one class"
+    if class_rows.max() == 1 and options.measure == "corrected_mi":
+        return f"{outcome}, because every row is a class of its own; name another target, or bin this one"
+    if picks:
+        return None
+    return (
+        f"{outcome}, because even the best of {counted(candidates, 'feature')} is not beyond chance at "
+        f"fdr={options.fdr:g}; raise fdr, or give k a number to take the best ones anyway"
+    )
+
+
+@dataclass(frozen=True)
+class Pairwise(Job):
+    features: Sequence[str | int] | None  # None for all
+    needs_target = False
+
+    def reserve(self, features: int, classes: int) -> int:
+        count = features if self.features is None else len(self.features)
+        what = f"the scores of {count:,} by {count:,} features"
+        require_room(8 * count**2, self.options.memory_limit, what, "name fewer with features=")
+        return 8 * count**2
+
+    def answer(self, packed: Packed) -> Array:
+        names = packed.fit.schema.names
+        self.reserve(len(names), 0)
+        chosen = (
+            range(len(names)) if self.features is None else find_features(self.features, names, "features")
+        )
+        features = np.array(chosen, np.int64)
+        return information_matrix(packed.against(features, self.options), features, self.options)

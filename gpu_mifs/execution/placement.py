@@ -1,0 +1,164 @@
+"""Decides how a call's data is packed: as one resident group, in several groups, or on a cluster."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpu_mifs import backends
+from gpu_mifs._helpers.arrays import is_sparse
+from gpu_mifs._helpers.limits import LEAST_MEMORY
+from gpu_mifs._helpers.memory import SURELY_FITS, host_budget
+from gpu_mifs._helpers.progress import log
+from gpu_mifs._helpers.threads import arrow_threads
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.backends.cuda.memory import ran_out, release_unused
+from gpu_mifs.errors import BackendError, InputError
+from gpu_mifs.execution.jobs import Job
+from gpu_mifs.execution.packed import Packed
+from gpu_mifs.execution.settings import FEATURE_BYTES, ROW_BYTES
+from gpu_mifs.inputs.containers import library_of
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files, is_path, list_files
+from gpu_mifs.inputs.leaks import warn_if_target_is_a_feature
+from gpu_mifs.inputs.source import (
+    Source,
+    column_named,
+    load_dataset,
+    reading_for,
+    require_csv_for_its_options,
+    source_of,
+)
+from gpu_mifs.options import Options
+from gpu_mifs.packing.pack import pack_source
+
+SURELY_SMALL = 2**20  # bytes on disk
+BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
+FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
+
+
+def run(job: Job, X: Any, y: Any) -> Any:
+    """Packs the data and answers the job. If a GPU runs out of memory, starts again in smaller groups."""
+    placement = _placed(job, list_files(X) if is_path(X) else X, y)
+    budget = placement.budget
+    while True:
+        try:
+            return job.answer(placement.packed(job, budget))
+        except (MemoryError, RuntimeError) as error:
+            if not ran_out(error):  # the host's lack of memory says nothing about groups
+                raise
+            if (budget := budget // 2) < LEAST_MEMORY:
+                raise BackendError(
+                    f"the GPU has no room for even one column ({error}); use backend='numba'"
+                ) from None
+        release_unused()
+        log.info("out of GPU memory; starting again within %s MB", f"{budget / 1e6:,.1f}")
+
+
+@dataclass(frozen=True)
+class OnThisMachine:
+    data: Files | Dataset
+    y: Any
+    backend: Backend
+    budget: int  # of the back end's own memory
+    source: Source | None = None  # the same data, if it is ready to be packed whole
+    needed: float = 0  # the bytes that doing so adds
+
+    def packed(self, job: Job, budget: int) -> Packed:
+        if self.source is not None and self.needed <= budget:
+            backend = (
+                self.backend
+                if _is_small(self.needed, self.backend, job.options)
+                else self.backend.within(budget)
+            )
+            return Packed.of_group(
+                pack_source(backend, self.source, job.options, borrow=not job.outlives_call)
+            )
+        from gpu_mifs.execution.grouping import pack_locally
+
+        return pack_locally(self.data, self.y, self.backend, budget, job)
+
+
+def _placed(job: Job, X: Any, y: Any) -> Any:
+    """Returns what has a `budget` to start with, and gives the data `packed` within a budget."""
+    options = job.options
+    require_csv_for_its_options(X, options)
+    if options.client is not None:
+        from gpu_mifs.execution.cluster import OnCluster
+
+        return OnCluster.of(X, y, options)
+    if library_of(X) == "dask":
+        raise InputError("X is a Dask collection; pass client= too, or compute it first")
+    if isinstance(X, Files) and (
+        size := size_if_better_in_chunks(X, reading_for(y, options), options, job.passes)
+    ):
+        return _in_chunks(X, y, size, job)
+    with arrow_threads(options.threads, isinstance(X, Files) or options.text is not None):
+        dataset = load_dataset(X, y, options)
+        if options.text is not None:
+            size = column_named(dataset.features, options.text, "text").nbytes * _growth_of_text(options)
+            if size > SURELY_FITS * (options.memory_limit is None) and size > host_budget(
+                options.memory_limit
+            ):
+                return _in_chunks(dataset, y, size, job)
+        source = source_of(dataset, y, options, needs_target=job.needs_target)
+    features = len(source.schema.names)
+    reserved = job.reserve(features, 1)
+    # A target that was named has been taken out already.
+    if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
+        warn_if_target_is_a_feature(source)
+    backend = backends.choose(options.backend, options.threads, source.values, job.passes, source.on_gpu)
+    log.info("read %s rows and %s features; working on %s", f"{source.rows:,}", f"{features:,}", backend.name)
+    needed = source.values * _bytes_per_value(source, backend, job) + ROW_BYTES * source.rows
+    needed += (FEATURE_BYTES * features + reserved) * (backend.name != "cuda")
+    budget = SURELY_FITS if _is_small(needed, backend, options) else _budget(backend, options)
+    return OnThisMachine(dataset, y, backend, budget, source, needed)
+
+
+def _in_chunks(data: Files | Dataset, y: Any, size: float, job: Job) -> OnThisMachine:
+    """`size` is about the bytes that the data would take whole."""
+    backend = backends.choose(job.options.backend, job.options.threads, int(size) // 16, job.passes, False)
+    return OnThisMachine(data, y, backend, _budget(backend, job.options))
+
+
+def size_if_better_in_chunks(files: Files, reading: Reading, options: Options, passes: float) -> float | None:
+    """Returns about the peak of reading files whole, if that would not fit or would be slower than chunks."""
+    from gpu_mifs.inputs import readers
+
+    if options.memory_limit is None and files.size() < SURELY_SMALL:
+        return None
+    size = readers.bytes_once_read(files, reading)
+    # Compression may hide any size, so under a limit that was asked for nothing is left to chance.
+    is_unsafe = size is None and options.memory_limit is not None
+    size = files.size() * BYTES_PER_PACKED_BYTE if size is None else size
+    if options.text is not None:
+        size *= max(_growth_of_text(options) / (2 if files.format == "Parquet" else 4), 1)
+    # Groups reuse their memory, where a whole table waits for fresh pages. But each reads the footers again.
+    one_pass = passes == 1 and options.missing != "complete" and not options.column_bins and not options.text
+    if files.format == "Parquet" and one_pass and size > FASTER_IN_GROUPS:
+        columns = len(next(readers.chunks(files, reading, 0)).outline().column_bytes)
+        if columns * len(files.paths) <= MOST_FOOTER_COLUMNS:
+            return size
+    return max(size, 1) if is_unsafe or size > host_budget(options.memory_limit) else None
+
+
+def _growth_of_text(options: Options) -> float:
+    from gpu_mifs.inputs.text import bytes_per_byte
+
+    return bytes_per_byte(options.ngrams)
+
+
+def _bytes_per_value(source: Source, backend: Backend, job: Job) -> float:
+    """Estimates what packing and counting add on the back end."""
+    if not is_sparse(source.features):
+        return 3 if job.passes > 1 else 1.5  # a code, and for many passes its bit planes
+    upload = 16 if backend.name == "cuda" and not source.on_gpu else 0
+    # Scoring by presence reads the indices where they lie. Anything else may take codes and a transpose.
+    return upload + (1 if job.options.bins == "presence" and job.passes == 1 else backend.transposing_bytes)
+
+
+def _is_small(needed: float, backend: Backend, options: Options) -> bool:
+    return needed < SURELY_FITS and options.memory_limit is None and backend.name != "cuda"
+
+
+def _budget(backend: Backend, options: Options) -> int:
+    free = max(backend.free_bytes(), LEAST_MEMORY)
+    return min(options.memory_limit or free, free)

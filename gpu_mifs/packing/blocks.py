@@ -1,0 +1,180 @@
+"""Features that share one layout, and the plan by which their tables are counted."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array, batches_within
+from gpu_mifs.backends.base import Backend
+from gpu_mifs.counting.batch import Batch
+from gpu_mifs.counting.cell_list import CellList
+from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.layouts import BitPlanes, DenseCodes
+from gpu_mifs.counting.tables import Tables
+
+Counts = Tables | CellList
+
+# Sorting a code costs about as much as clearing and reducing this many cells of a full table.
+CELLS_PER_SORTED_CODE = 32
+ALWAYS_FULL_CELLS = 4096
+CODES_PER_CELL = 48  # that are counted in the time that a cell of a sparse table is filled and reduced
+SORTED_BYTES_PER_CODE = 128  # the temporaries of a sort-based count
+
+
+@dataclass(eq=False)
+class Block(Batch[Any], ABC):
+    """A batch of features with the back end that counts them, and the classes of their rows."""
+
+    backend: Backend
+    classes: Contexts
+    _plan: tuple[int, list["Block"], "Block | None"] | None = field(default=None, init=False, repr=False)
+
+    def take(self, places: Array | slice) -> Self:
+        """Returns a block of some of these features, which shares the layout."""
+        fields = ("columns", "features", "levels", "hidden_rows")
+        return replace(self, **{name: getattr(self, name)[places] for name in fields})
+
+    def on(self, backend: Backend) -> Self:
+        """Returns the same codes for another back end that reads the same memory."""
+        return replace(self, backend=backend)
+
+    def count(self, contexts: Contexts | None = None) -> Iterator[tuple["Block", slice, Counts]]:
+        """Counts all features against `contexts`, or against the classes if that is None.
+
+        It yields a bounded batch at a time: its features, which of the contexts it covers, and its tables.
+        """
+        against = contexts or self.classes
+        full, listed = self._planned(against) if against.weights is None else ([], self)
+        for batch in full:
+            counts = batch._full_counts(contexts).reshape(*against.totals.shape, batch.slots.total)
+            yield batch, slice(None), Tables(self.backend, counts, against.totals, batch.slots)
+        if listed is None:
+            return
+        against = against.in_every_row()
+        for batch in listed._sorted_batches(min(against.size, against.rows)):
+            slot, row = batch.entries()
+            for index in range(len(against)):
+                one = replace(against, cells=against.cells[index : index + 1])
+                yield batch, slice(index, index + 1), CellList.counted(slot, row, one, batch.slots)
+
+    def _planned(self, contexts: Contexts) -> tuple[list["Block"], "Block | None"]:
+        """Returns the batches to count into full tables, and the features to count by sorting."""
+        # Rounding up lets the steps of a greedy run share one plan.
+        cells = 1 << (contexts.size * len(contexts) - 1).bit_length()
+        plan = self._plan  # read once, since another thread may be asking something else of the same data
+        if plan is None or plan[0] != cells:
+            plan = self._plan = (cells, *self._split(contexts.size, cells))
+        _, full, listed = plan
+        return full or ([self] if listed is None else []), listed
+
+    def _split(self, size: int, cells: int) -> tuple[list["Block"], "Block | None"]:
+        """As `_planned`, but with neither if all fit one batch: a block that holds itself is freed late."""
+        budget = self.backend.table_bytes // 4
+        most = min(budget // cells, self._most_full_levels(size, budget))
+        # A batch is bounded in its tables, and in the codes that it reads.
+        reads = self._codes_per_feature * (cells // size)
+        costs = np.maximum(self.levels * cells, 2 * budget * reads // self.backend.batch_codes)
+        if self.most_levels <= most and costs.sum() <= 2 * budget:
+            return [], None
+        wide = self.levels > most
+        narrow = self.take(~wide)
+        full: list[Block] = [narrow.take(batch) for batch in batches_within(costs[~wide], 2 * budget)]
+        return full, self.take(wide) if wide.any() else None
+
+    def _sorted_batches(self, cells: int) -> list["Block"]:
+        budget = 4 * self.backend.table_bytes // SORTED_BYTES_PER_CODE
+        # A class-side norm writes level 0 out, which takes up to a place for each cell.
+        return [self.take(batch) for batch in batches_within(self.stored_codes() + cells // 4, budget)]
+
+    def codes_worth(self, cells: int) -> int:
+        """What a greedy step costs for one feature, in the time that counting a dense code takes."""
+        return CODES_PER_CELL * cells
+
+    def for_many_passes(self, classes: Contexts | None) -> list["Block"]:
+        """Returns these features in the layouts that repay their making over a greedy run.
+
+        `classes` is None if the run counts against picks alone.
+        """
+        return [self]
+
+    def settled(self) -> "Block":
+        """Returns the block with all that a greedy step would make on demand, ready to be set aside."""
+        return self
+
+    def compacted(self) -> "Block":
+        """Returns the block with a layout of just its own features, where that repays over many counts."""
+        return self
+
+    def by_presence(self) -> "Block | None":
+        """Returns sparse features with just the levels zero and not zero. None if they are so already."""
+        return None
+
+    def expect(self, features: Array) -> None:
+        """Prepares for `codes` being asked of these features."""
+
+    @property
+    def _codes_per_feature(self) -> int:
+        """The codes that a count reads for each feature, where that should bound a batch."""
+        return 0
+
+    @abstractmethod
+    def _most_full_levels(self, size: int, budget: int) -> int:
+        """The most levels at which a full table of `size` cells a level is faster than sorting."""
+
+    @abstractmethod
+    def _full_counts(self, contexts: Contexts | None) -> Array:
+        """Returns the counts, as contexts by cells by slots."""
+
+    @abstractmethod
+    def codes(self, place: int) -> Codes:
+        """Returns the codes of the feature at this place in the block."""
+
+    @abstractmethod
+    def stored_codes(self) -> Array:
+        """Returns how many codes each feature has in the layout."""
+
+    @abstractmethod
+    def entries(self) -> tuple[Array, Array]:
+        """Returns the slot and the row of every code above 0."""
+
+
+class DenseBlock(Block):
+    layout: DenseCodes
+
+    @property
+    def _codes_per_feature(self) -> int:
+        return self.layout.rows
+
+    def _most_full_levels(self, size: int, budget: int) -> int:
+        return (CELLS_PER_SORTED_CODE * self.layout.rows + ALWAYS_FULL_CELLS) // size
+
+    def _full_counts(self, contexts: Contexts | None) -> Array:
+        return self.backend.count_dense(self, (contexts or self.classes).in_every_row())
+
+    def codes_worth(self, cells: int) -> int:
+        return self.layout.rows // (4 if self.layout.planes else 1) + super().codes_worth(cells)
+
+    def for_many_passes(self, classes: Contexts | None) -> list[Block]:
+        layout, few = self.layout, self.levels <= self.backend.most_plane_levels
+        if layout.codes.dtype != np.uint8 or not few.any():
+            return [self]
+        chosen = self.take(few)
+        bits, order = self.backend.make_planes(chosen, classes)
+        first_plane = np.zeros(layout.columns, np.int64)
+        first_plane[chosen.columns] = chosen.slot_offsets[:-1]
+        chosen.layout = replace(layout, planes=BitPlanes(bits, first_plane, order))
+        return [chosen] if few.all() else [chosen, self.take(~few)]
+
+    def codes(self, place: int) -> Codes:
+        return Codes(self.layout.codes[int(self.columns[place]), : self.layout.rows], int(self.levels[place]))
+
+    def stored_codes(self) -> Array:
+        return np.full(len(self), self.layout.rows)
+
+    def entries(self) -> tuple[Array, Array]:
+        codes = self.layout.codes[self.backend_columns, : self.layout.rows]
+        feature, row = self.backend.xp.nonzero(codes)
+        return self.slots.offsets[feature] + codes[feature, row] - 1, row

@@ -1,0 +1,103 @@
+"""What a selection holds: some features, and all that it takes to find and bin them in new data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array
+from gpu_mifs.binning.fitted import FeatureBins
+from gpu_mifs.options import feature_count
+from gpu_mifs.packing.group import Fit
+from gpu_mifs.stats.findings import Findings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The part of a selection that is costly to make, and is made when it is first read."""
+
+    table: "pa.Table"
+    bins: list[FeatureBins]
+    dates: dict[str, tuple[str, str]]  # feature: its column and part
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SelectionRecord:
+    """The data of a `Selection`, which describes the attributes."""
+
+    indices: Array
+    options: dict[str, Any]
+    backend: str
+    rows_left_out: int
+    input_kind: str
+    input_features: int
+    _make: Callable[[], Kept] = field(repr=False)
+    family_threshold: float | None = None
+
+    @classmethod
+    def of(
+        cls, fit: Fit, found: Findings, indices: Array, steps: Mapping[str, Array],
+        options: dict[str, Any], backend: str, family_threshold: float | None = None,
+    ) -> Self:  # fmt: skip
+        make = partial(_kept, fit, found, indices, steps, options)
+        source = fit.rows_left_out, fit.schema.kind, len(fit.schema.names)
+        return cls(indices, options, backend, *source, make, family_threshold)
+
+    @cached_property
+    def kept(self) -> Kept:
+        return self._make()
+
+    @property
+    def table(self) -> "pa.Table":
+        """An Arrow table with a row for each feature, in the order of `indices`."""
+        return self.kept.table
+
+    @property
+    def names(self) -> list[str]:
+        return self.table["feature"].to_pylist()
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def keep(self, k: int | str) -> Self:
+        """The first `k` of these features, or "all". A greedy run to `k` would have picked the same."""
+        count = len(self) if (k := feature_count(k, "all")) == "all" else min(int(k), len(self))
+        options = self.options | ({"k": count} if count < len(self) else {})
+        return replace(
+            self, indices=self.indices[:count], options=options, _make=partial(_some, self, np.arange(count))
+        )
+
+    def part(self, features: Array, columns: Array, width: int, kind: str) -> Self:
+        """Returns some of these features, for new data of this `kind` that has just `width` columns.
+
+        `columns` says where each feature lies in it. A table's are still found by name, if they have one.
+        """
+        kind = self.input_kind if kind == "table" else "matrix"
+        make = partial(_some, self, features)
+        return replace(self, indices=columns, input_kind=kind, input_features=width, _make=make)
+
+
+def _some(selection: SelectionRecord, features: Array) -> Kept:
+    from gpu_mifs._helpers.arrow import to_arrow
+
+    kept = selection.kept
+    table = kept.table.take(to_arrow(features))
+    dates = {name: kept.dates[name] for name in table["feature"].to_pylist() if name in kept.dates}
+    return Kept(table, [kept.bins[feature] for feature in features.tolist()], dates)
+
+
+def _kept(
+    fit: Fit, found: Findings, indices: Array, steps: Mapping[str, Array], options: dict[str, Any]
+) -> Kept:
+    from gpu_mifs.results.table import feature_table
+
+    table, dates = feature_table(fit, found, indices, steps, options), fit.schema.dates
+    kept_dates = (
+        {name: dates[name] for name in table["feature"].to_pylist() if name in dates} if dates else {}
+    )
+    return Kept(table, fit.bins.take(indices).describe(), kept_dates)
