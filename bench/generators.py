@@ -1,6 +1,7 @@
 """Seeded inputs, each as (features, classes). With `xp=cupy` they are made on the device."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,14 @@ def documents(rows: int, vocabulary: int, classes: int = 20) -> tuple[pa.Chunked
     starts = np.searchsorted(row, np.arange(rows + 1)).astype(np.int32)
     tokens = pa.ListArray.from_arrays(starts, pa.array(spellings.tolist()).take(spelling))
     return pa.chunked_array([pc.binary_join(tokens, " ")]), corpus.y
+
+
+def write_svmlight(X: Any, y: np.ndarray, path: Path) -> None:
+    """Writes CSR counts, many times faster than scikit-learn does."""
+    ids, values, labels = (pa.array(own.astype(int)).cast(pa.string()) for own in (X.indices, X.data, y))
+    rows = pa.ListArray.from_arrays(X.indptr, pc.binary_join_element_wise(ids, values, ":"))
+    lines = pc.binary_join_element_wise(labels, pc.binary_join(rows, " "), "\n", " ")
+    path.write_bytes(lines.buffers()[2])
 
 
 def floats(rows: int, features: int, classes: int = 10, xp: Any = np) -> tuple[Any, Any]:

@@ -19,6 +19,12 @@ from bench.harness import Unavailable
 CHECKOUT = Path(__file__).resolve().parents[1]
 BATCH_BYTES = 128e6  # what the memory targets allow for "a bounded batch"
 PRINTED_TOLERANCE = 1e-6  # bits, for scores that went through text
+_COMMAND_THEN_STATUS = """
+from gpu_mifs.cli import main
+status = main()
+print(open("/proc/self/status").read())
+raise SystemExit(status)
+"""
 
 
 class Memory(NamedTuple):
@@ -41,6 +47,13 @@ def score_command(*arguments: str | Path, cold: bool = False) -> bytes:
     with tempfile.TemporaryDirectory() as empty:
         caches = {"NUMBA_CACHE_DIR": empty, "CUPY_CACHE_DIR": empty} if cold else {}
         return python("-m", "gpu_mifs", "score", *arguments, **caches)
+
+
+def command_peak(*arguments: str | Path) -> int:
+    """Runs `gpu-mifs` in a fresh process, and returns the most bytes that it held."""
+    if not Path("/proc/self/status").exists():
+        raise Unavailable("peak memory is measured on Linux only")
+    return 1024 * int(re.findall(rb"VmHWM:\s*(\d+)", python("-c", _COMMAND_THEN_STATUS, *arguments))[-1])
 
 
 def printed_scores(output: bytes) -> Any:

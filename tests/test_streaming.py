@@ -233,3 +233,28 @@ def test_more_shards_than_files_may_be_open(tmp_path, monkeypatch, few_open_file
         shutil.copy(first, tmp_path / f"{number}{suffix}")
     got = gm.score(tmp_path, np.tile(y, shards), measure="mi", memory_limit=limit, backend="numpy")
     np.testing.assert_allclose(got.values, [mutual_info_score(y, x) / np.log(2) for x in X.T], atol=1e-12)
+
+
+def test_a_vocabulary_that_would_not_fit_is_refused_with_its_size(tmp_path):
+    (path := tmp_path / "words.csv").write_text(
+        "t,y\n" + "".join(f"w{n} all,{n % 2}\n" for n in range(50_000))
+    )
+    with pytest.raises(gm.OptionError, match="50,001 words take 20 MB, but 10 MB may be used.*min_df"):
+        gm.score(path, "y", text="t", memory_limit="10MB")
+    assert gm.score(path, "y", text="t", min_df=2, memory_limit="10MB").names == ["all"]
+
+
+def test_a_column_that_would_not_fit_is_refused_with_its_size():
+    with pytest.raises(gm.OptionError, match="one column of 1,000,000 rows.* take 52 MB, but 10 MB"):
+        gm.score(np.zeros((10**6, 2)), np.arange(10**6) % 2, memory_limit="10MB")
+
+
+def test_a_file_that_cannot_be_read_in_parts_is_refused_with_its_size(tmp_path):
+    sparse.save_npz(path := tmp_path / "blocks.npz", sparse.bsr_array(np.ones((1000, 1000))))
+    with pytest.raises(gm.OptionError, match=r"blocks.npz, which cannot be read in parts, take \d\d MB"):
+        gm.score(path, np.arange(1000) % 2, memory_limit="10MB")
+
+
+def test_pairs_that_would_not_fit_are_refused_with_their_size():
+    with pytest.raises(gm.OptionError, match="2,000 by 2,000 features take 32 MB, but 10 MB"):
+        gm.pairwise(np.eye(4, 2000), memory_limit="10MB")

@@ -4,7 +4,18 @@ from importlib import import_module
 
 from bench.harness import Case
 
-GROUPS = ("defaults", "score", "tables", "select", "significance", "shapes", "interfaces", "large", "gpu")
+GROUPS = (
+    "defaults",
+    "score",
+    "tables",
+    "select",
+    "significance",
+    "shapes",
+    "interfaces",
+    "large",
+    "memory",
+    "gpu",
+)
 
 
 def all_cases() -> dict[str, Case]:

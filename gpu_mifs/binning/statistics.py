@@ -1,6 +1,5 @@
 """What the binning rules may ask about the values of a batch of features."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -11,7 +10,6 @@ from gpu_mifs._helpers.arrays import (
     ArrayModule,
     is_zero,
     offsets_of,
-    owners_of,
     ragged_sums,
     ranges,
     to_host,
@@ -129,21 +127,6 @@ class Runs:
             np.insert(self.counts, places, theirs.counts),
         )
         return Runs(values, counts, offsets_of(lengths))
-
-    @classmethod
-    def merged(cls, parts: Sequence["Runs"]) -> "Runs":
-        """The runs of the same features in several blocks of rows, together."""
-        values, counts = (
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.counts for part in parts]),
-        )
-        owners = np.concatenate([owners_of(part.offsets) for part in parts])
-        order = np.lexsort((values, owners))
-        values, owners, begins = values[order], owners[order], np.ones(len(order) + 1, bool)
-        begins[1:-1] = (values[1:] != values[:-1]) | (owners[1:] != owners[:-1])
-        edges = np.flatnonzero(begins)
-        offsets = np.searchsorted(owners[edges[:-1]], np.arange(len(parts[0].offsets)))
-        return cls(values[edges[:-1]], ragged_sums(counts[order], edges), offsets)
 
     @cached_property
     def _before(self) -> Array:

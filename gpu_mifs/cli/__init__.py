@@ -53,7 +53,7 @@ def _run(argv: Sequence[str] | None) -> int:
     except MifsError as error:
         return _refuse(str(error))
     except MemoryError as error:
-        return _refuse(f"out of memory ({error or 'no size given'}); set --memory-limit to work in blocks")
+        return _refuse(f"out of memory ({error or 'no size given'}); set --memory-limit to work in parts")
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:

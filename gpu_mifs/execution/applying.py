@@ -103,7 +103,7 @@ def applied(
             [Held(kept)], None, [Held(table)] if carried else [], kept.shape, 0, options.memory_limit
         )
 
-    backend = backends.choose("auto", None, int(size) // 64, 0.5, False)
+    backend = backends.load("numpy")  # moving values would not repay a compiler
     runner = LocalRunner(Store(backend, budget // HELD_SHARE, 0))
     settings = Settings(options.changed(backend=backend), budget, budget)
     words = sorted(selection.names) if is_text else None
