@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.errors import InputError, MifsError, OptionError
 from gpu_mifs.execution import jobs, placement
 from gpu_mifs.execution.packed import Packed
+from gpu_mifs.inputs.files import LABEL, TEXT, is_path, list_files
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.options import (
     BINNING,
@@ -36,6 +38,7 @@ def pack(X: Any, y: Any = None, **options: Any) -> Packed:
 
     It takes the options that read and bin, and holds its own copy of what it needs from `X`.
     """
+    X, y, options = _prepared(X, y, options)
     parsed = Options.parse(options, PACKING, "pack")
     if isinstance(X, Packed):
         raise InputError("X is packed already; pass it to score or select as it is")
@@ -50,12 +53,19 @@ def score(X: Any, y: Any = None, **options: Any) -> Scores:
         y: each row's class, or the name of the table's column that holds it.
         **options: `measure`, `alpha`, `side`, `bins`, `missing`, `permutations`, `backend` and others.
     """
+    X, y, options = _prepared(X, y, options)
     return _run(jobs.Scoring(Options.parse(options, SCORING, "score")), X, y, options)
 
 
 def score_for_display(X: Any, y: Any = None, **options: Any) -> Scores:
     """As `score`. A table also gets `chance`, which shows what each feature's levels alone earn it."""
+    X, y, options = _prepared(X, y, options)
     return _run(jobs.Scoring(Options.parse(options, SCORING, "score"), chance_in_tables=True), X, y, options)
+
+
+def score_each_column(X: Any, y: Any, **options: Any) -> Scores:
+    """As `score`, but no column is skipped as an index, and text stays categories."""
+    return _run(jobs.Scoring(Options.parse(options, SCORING, "score").changed(as_given=True)), X, y, options)
 
 
 def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
@@ -63,6 +73,7 @@ def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
 
     Words that are more frequent in the class than elsewhere rank first; `direction` changes that.
     """
+    X, y, options = _prepared(X, y, options)
     parsed = Options.parse(options, (*WITHOUT_TEST, CLASSES), "score_classes")
     return _run(jobs.ClassScoring(parsed, options.get("direction") in ("for", "against")), X, y, options)
 
@@ -90,7 +101,7 @@ def score_tables(
     scored, job = {}, jobs.Scoring(parsed.changed(among_other_tables=True))
     for name, table in tables.items():
         try:
-            scored[str(name)] = _run(job, table, target, options)
+            scored[str(name)] = _run(job, *_prepared(table, target, {})[:2], options)
         except MifsError as error:
             raise type(error)(f"{name}: {error}") from error
     merged = best_of(scored)
@@ -115,6 +126,7 @@ def select(X: Any, y: Any = None, *, k: int | str = 10, **options: Any) -> Selec
 
 def select_and_score(X: Any, y: Any, *, k: int | str, **options: Any) -> tuple[Selection, Scores]:
     """As `select`, with every feature's relevance too."""
+    X, y, options = _prepared(X, y, options)
     parsed, k = Options.parse(options, SELECTING, "select"), feature_count(k, "auto", "all")
     check_method(parsed, _missing_mode(X, parsed))
     return _run(jobs.Selecting(parsed, k), X, y, options)
@@ -126,6 +138,7 @@ def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = No
     Entry [i, j] is the score of feature i with feature j as the target, so away from order 1 it is
     not symmetric. Give `y` only to take a table's target out, or to bin on the rows that `score` would.
     """
+    X, y, options = _prepared(X, y, options)
     measure = {"measure": options.get("measure") or "mi"}
     parsed = Options.parse(options | measure, (*PACKING, ORDER, MEASURE), "pairwise")
     if _missing_mode(X, parsed) == "pairwise":
@@ -133,6 +146,19 @@ def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = No
     return _run(
         jobs.Pairwise(parsed, None if features is None else listed("features", features)), X, y, options
     )
+
+
+def _prepared(X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+    """Lists any files. A corpus names its own text and target, and a frame's column may have a number."""
+    y = str(y) if isinstance(y, Integral) and not isinstance(y, bool) else y
+    if not is_path(X):
+        return X, y, given
+    files, has_target = list_files(X), y is not None or given.get("labels") is not None
+    files = files.as_shards() if has_target else files
+    if files.format not in ("class folders", "fastText"):
+        return files, y, given
+    implied = {"text": TEXT} | ({"label_separator": " "} if files.format == "fastText" else {})
+    return files, y if has_target else LABEL, implied | given
 
 
 def _missing_mode(X: Any, options: Options) -> str:

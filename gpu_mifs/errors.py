@@ -3,7 +3,7 @@
 import difflib
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class MifsError(ValueError):
@@ -23,7 +23,7 @@ class BackendError(MifsError):
 
 
 class MifsWarning(UserWarning):
-    """The result is right for what was asked, but probably not what was meant."""
+    """Something was decided for the user, or the result is probably not what was meant."""
 
 
 def warn(message: str) -> None:
@@ -37,6 +37,13 @@ def warn(message: str) -> None:
 def counted(number: int, noun: str) -> str:
     """Such as "1 class" or "1,200 features"."""
     return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listing(names: Sequence[str], most: int = 6) -> str:
+    """Such as "'a', 'b' and 3 more"."""
+    return ", ".join(map(repr, names[:most])) + (
+        f" and {len(names) - most:,} more" if len(names) > most else ""
+    )
 
 
 def one_line(error: BaseException) -> str:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any
 
 from gpu_mifs import backends
@@ -19,6 +20,8 @@ from gpu_mifs.inputs.delimited.options import CsvOptions
 MEASURES = ("mi", "symmetric_uncertainty", "gain_ratio", "corrected_mi")
 METHODS = ("classwise", "mrmr", "mim", "mifs", "cife", "icap", "jmi", "jmim", "disr", "njmim", "cmim", "cmi")
 DATE_PARTS = ("year", "month", "day", "weekday", "hour")
+SCIKIT_LEARN_TOKEN = r"(?u)\b\w\w+\b"
+TEXT_OPTIONS = ("columns", "token_pattern", "stop_words", "max_df", "char_ngrams", "min_df", "ngrams")
 SHANNON_WITHIN = 1e-7  # of order 1, as np.arange makes
 
 # The groups of options. A call takes some of them.
@@ -65,16 +68,31 @@ class Options:
     )
 
     drop: Sequence[str] = _option(INPUT, (), "a column of a table that is no feature, such as an ID")
-    text: str | None = _option(INPUT, None, "the column of documents, whose words are the features")
+    text: str | Sequence[str] | None = _option(INPUT, None, "a column of documents, whose words are features")
+    columns: str | Sequence[str] | None = _option(
+        INPUT, None, "with text: a column to score beside the words, or 'rest'"
+    )
+    token_pattern: str | None = _option(INPUT, None, "with text: a regular expression for a token")
+    stop_words: str | Sequence[str] | None = _option(
+        INPUT, None, "with text: 'english', or a file of words to leave out"
+    )
+    max_df: int | float | None = _option(
+        INPUT, None, "with text: the most documents that a word may be in, or their share"
+    )
+    char_ngrams: Sequence[int] | None = _option(
+        INPUT, None, "with text: runs of so many characters in place of words"
+    )
     min_df: int = _option(
         INPUT, 1, "with text: the fewest documents that a word must be in", within=(1, 2**31)
     )
     ngrams: int = _option(INPUT, 1, "with text: the most words in a phrase", within=(1, MAX_NGRAMS))
     labels: str | os.PathLike[str] | None = _option(INPUT, None, "a file with each row's class")
+    label_separator: str | None = _option(INPUT, None, "cuts a target such as 'sport,uk' into several labels")
+    transpose: bool = _option(INPUT, False, "the rows are features, and the columns samples")
     date_parts: Sequence[str] = _option(
         INPUT, DATE_PARTS[:3], f"what a date becomes: {', '.join(DATE_PARTS)}"
     )
-    names: Sequence[str] | None = _option(INPUT, None, "the names of a matrix's features, in order")
+    names: Any = _option(INPUT, None, "the names of a matrix's features: a file with one a line, or A,B")
 
     backend: Any = _option(RUNNING, "auto", "where to compute", choices=("auto", *backends.NAMES))
     threads: int | None = _option(
@@ -87,6 +105,7 @@ class Options:
 
     csv: CsvOptions = field(default_factory=CsvOptions)
     among_other_tables: bool = False  # under `score_tables`, where `column_bins` may name their columns too
+    as_given: bool = False  # every column is one feature, as scikit-learn's functions must have it
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], groups: Iterable[int], call: str) -> "Options":
@@ -156,10 +175,53 @@ class Options:
             raise OptionError("column_bins must map names or indices to specs, as in {'age': 'quantile:5'}")
         for column, spec in (self.column_bins or {}).items():
             parse_spec(spec, f"column_bins[{column!r}]")
-        if not isinstance(self.text, str | None):
-            raise OptionError("text must be the name of the column that holds the documents")
+        self._set("drop", _column_names("drop", self.drop))
+        self._check_text()
+        if not isinstance(self.transpose, bool):
+            raise OptionError(f"transpose must be True or False, not {self.transpose!r}")
+        if not isinstance(self.label_separator, str | None) or self.label_separator == "":
+            raise OptionError(f"label_separator must be some text, such as ',', not {self.label_separator!r}")
         if not isinstance(self.labels, str | os.PathLike | None):
             raise OptionError("labels must be the path of a file; pass an array of classes as y")
+
+    def _check_text(self) -> None:
+        texts = _column_names("text", self.text)
+        self._set("text", texts if len(texts) > 1 else texts[0] if texts else None)
+        if self.columns is not None:
+            names = _column_names("columns", self.columns)
+            self._set("columns", "rest" if names == ("rest",) else names)
+        if self.token_pattern is not None:
+            try:
+                groups = re.compile(self.token_pattern).groups if isinstance(self.token_pattern, str) else 2
+            except re.error as error:
+                raise OptionError(f"token_pattern is not a regular expression: {error}") from None
+            if groups > 1:
+                raise OptionError(
+                    "token_pattern must be text with at most one group; write the others (?:...)"
+                )
+        if self.stop_words is not None and not (
+            isinstance(self.stop_words, str) and self.stop_words == "english"
+        ):
+            self._set("stop_words", _stop_words(self.stop_words))
+        if isinstance(self.max_df, Integral):
+            self._set("max_df", whole_number("max_df", self.max_df, 1))
+        elif self.max_df is not None:
+            if not 0 < (share := real_number("max_df", self.max_df)) <= 1:
+                raise OptionError(f"max_df must be a share up to 1.0, or a whole number, not {self.max_df!r}")
+            self._set("max_df", share)
+        if self.char_ngrams is not None:
+            ends = [
+                whole_number("char_ngrams", end, 1, MAX_NGRAMS)
+                for end in listed("char_ngrams", self.char_ngrams)
+            ]
+            if len(ends) != 2 or ends[0] > ends[1]:
+                raise OptionError(f"char_ngrams must be the fewest and the most characters, not {ends}")
+            self._set("char_ngrams", tuple(ends))
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """The columns of documents."""
+        return listed("text", self.text)
 
     def _choose_defaults(self, selects: bool) -> None:
         """Of the options whose default depends on others. A published method keeps its published formula."""
@@ -174,9 +236,12 @@ class Options:
             raise OptionError(
                 f"measure={self.measure!r} exists only at alpha=1; use measure='mi' for other orders"
             )
-        if self.text is None and (self.min_df, self.ngrams) != (1, 1):
-            raise OptionError("min_df and ngrams apply to documents; name their column with text")
-        if self.text is not None:
+        given = [name for name in TEXT_OPTIONS if getattr(self, name) != _FIELDS[name].default]
+        if self.text is None and given:
+            raise OptionError(f"{given[0]} applies to documents; name their column with text")
+        if self.char_ngrams and (clash := {"token_pattern", "stop_words", "ngrams"}.intersection(given)):
+            raise OptionError(f"char_ngrams takes characters in place of words; leave out {min(clash)}")
+        if self.text is not None and not self.columns:
             if self.bins not in ("auto", "presence"):
                 raise OptionError(f"words are scored by presence; leave out bins={self.bins!r}")
             self._set("bins", "presence")
@@ -254,6 +319,27 @@ def byte_count(name: str, value: Any) -> int:
             f"{name} must be a size such as '4GB' or '512MiB', and at least 64 KiB, not {value!r}"
         )
     return int(float(value))
+
+
+def _column_names(name: str, value: Any) -> tuple[str, ...]:
+    """One name or several, each once. A frame's columns may be named by numbers."""
+    names = listed(name, value)
+    if not all(isinstance(own, str | Integral) for own in names):
+        raise OptionError(f"{name} must be the name of a column, or a list of names")
+    return tuple(dict.fromkeys(map(str, names)))
+
+
+def _stop_words(given: Any) -> tuple[str, ...]:
+    """Returns the words of a list or of a file, so that a selection carries them."""
+    if isinstance(given, str | os.PathLike):
+        try:
+            given = Path(given).expanduser().read_text("utf-8-sig").split()
+        except (OSError, UnicodeError) as error:
+            raise OptionError(f"stop_words must be 'english', a list or a UTF-8 file, but {error}") from None
+    words = listed("stop_words", given)
+    if not all(isinstance(word, str) for word in words):
+        raise OptionError("stop_words must hold only text")
+    return tuple(sorted(set(map(str, words))))
 
 
 def listed(name: str, value: Any) -> tuple[Any, ...]:

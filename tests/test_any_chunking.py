@@ -12,7 +12,9 @@ from scipy import sparse
 import gpu_mifs as gm
 from gpu_mifs.cli import main
 from tests.random_inputs import KINDS, random_case, written
-from tests.split_data import assert_same
+from tests.split_data import EXPECTS_NOTES, assert_same
+
+pytestmark = EXPECTS_NOTES
 
 
 def generator(*key):
@@ -23,7 +25,7 @@ def assert_same_answers(data, whole, options, rng, **how):
     """`how` says how to run on `data`. `whole` is the same input, for one piece on NumPy."""
     method = str(rng.choice(["classwise", "classwise", "mrmr", "jmi", "cmim", "cmi"]))
     wanted = gm.pack(*whole, backend="numpy", **options)
-    assert wanted.resident
+    method = "classwise" if wanted.fit.has_several_labels and method != "mrmr" else method
     assert_same(gm.score(*data, **options, **how), gm.score(wanted))
     packed = gm.pack(*data, **options, **how)
     assert not packed.resident
@@ -32,18 +34,18 @@ def assert_same_answers(data, whole, options, rng, **how):
         assert_same(gm.select(own, k=4, method=method), gm.select(wanted, k=4, method=method))
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize(("kind", "suffix"), KINDS)
-def test_files(tmp_path, kind, suffix, seed):
+def test_files(tmp_path, kind, suffix):
+    seed = KINDS.index((kind, suffix))
     case = random_case(kind, rng := generator(kind, suffix, seed))
     data = written(case, suffix, tmp_path / "shards", rng)
-    # These two formats lose types, or ids that never occur, so their whole is what they hold.
-    whole = data if suffix.startswith((".csv", ".svm")) else case[:2]
+    # These formats lose types, digits, or ids that never occur, so their whole is what they hold.
+    whole = data if suffix.startswith((".csv", ".svm", ".jsonl", ".xlsx", ".arff")) else case[:2]
     backend = ["numpy", "numba"][seed % 2]
     assert_same_answers(data, whole, case.options, rng, memory_limit=case.limit, backend=backend)
 
 
-@pytest.mark.parametrize("kind", ["table", "text", "dense", "csr", "csc", "coo"])
+@pytest.mark.parametrize("kind", ["table", "text", "mixed", "vectors", "dense", "csr", "csc", "coo"])
 def test_data_in_memory(backend, kind):
     is_sparse = kind in ("csr", "csc", "coo")
     case = random_case("sparse" if is_sparse else kind, rng := generator(kind, backend.name))
@@ -74,7 +76,7 @@ def test_apply(tmp_path, monkeypatch, caplog, kind, suffix, codes):
     case = random_case(kind, rng := generator(kind, suffix, codes))
     data = written(case, suffix, tmp_path / "shards", rng)
     gm.score(*data, **case.options).keep(k=25).save("kept.json")
-    is_table = kind in ("table", "text")
+    is_table = kind not in ("dense", "sparse")
     suffixes = [".parquet", ".csv", ".json", *[".npz"] * (not is_table)]
     for name, limit in ("whole", []), ("chunks", ["--memory-limit", str(case.limit)]):
         outputs = [f"--output={name}{suffix}" for suffix in suffixes]

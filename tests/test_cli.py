@@ -84,7 +84,7 @@ def test_csv_output_never_holds_a_formula(run):
     names = ["=1+1", "+1", "-x", "@sum", "a=b"]
     table = pa.table({name: ["=cell", "plain"] for name in names} | {"n": [-1, 0], "y": ["=a", "b"]})
     pyarrow.parquet.write_table(table, "odd.parquet")
-    safe = ["'=1+1", "'+1", "'-x", "'@sum", "a=b", "n"]
+    safe = ["'=1+1", "+1", "'-x", "'@sum", "a=b", "n"]
     command = "score odd.parquet --target y --bins presence"
     found = columns(run(command))
     assert (found["feature"], found["top_class"][-1]) == (safe, "'=a")

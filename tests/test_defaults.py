@@ -82,7 +82,11 @@ def test_a_numeric_targets_bins_follow_the_rows(rng, rows, bins):
 def test_many_levels_of_noise_score_nothing(rng):
     y = rng.random(1000) < 0.5
     scores = gm.score(
-        {"zip": rng.integers(0, 150, 1000).astype(str), "real": y ^ (rng.random(1000) < 0.35)}, y
+        {
+            "zip": np.char.add("z", rng.integers(0, 150, 1000).astype(str)),
+            "real": y ^ (rng.random(1000) < 0.35),
+        },
+        y,
     )
     assert scores.ranking.tolist() == [1, 0]
     assert abs(scores.values[0]) < 0.02 < row_of(scores, "zip")["mi"]

@@ -32,6 +32,10 @@ TABLE = {
 GERMAN = "name;amount;count;day\nZoë;1.234,5;1.200;31.01.2024\nAl;-0,25;;01.02.2024\n;;7;\n"
 
 
+def whole(paths, reading):
+    return read_delimited(paths, reading).features
+
+
 def in_chunks(paths, reading):
     """The table that a job under a memory limit sees."""
     settings = Settings(Options(backend=backends.load("numpy")), 2**16, 2**16)
@@ -39,7 +43,7 @@ def in_chunks(paths, reading):
     return value_of(grid.columns()).features
 
 
-@pytest.fixture(params=[read_delimited, in_chunks], ids=["whole", "in chunks"])
+@pytest.fixture(params=[whole, in_chunks], ids=["whole", "in chunks"])
 def read(request, tmp_path, monkeypatch):
     monkeypatch.setattr("gpu_mifs.inputs.delimited.chunks.LEAST_BLOCK_BYTES", 8)
     monkeypatch.setattr("gpu_mifs._helpers.memory.SURELY_FITS", 2**30)
@@ -259,7 +263,7 @@ def test_pandas_is_not_imported(tmp_path):
 def test_a_mapped_file_reads_as_a_loaded_one(tmp_path, monkeypatch):
     (path := tmp_path / "a.csv").write_text("title\n\na,b,c\n1,x,2.5\n2,y,\n")
     monkeypatch.setattr("gpu_mifs.inputs.delimited.source._MAP_FROM_BYTES", 1)
-    assert read_delimited([path], Reading()).to_pydict() == {
+    assert whole([path], Reading()).to_pydict() == {
         "a": [1, 2],
         "b": ["x", "y"],
         "c": [2.5, None],

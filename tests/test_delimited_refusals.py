@@ -41,7 +41,7 @@ __all__ = ["read"]
         ("\n \n", {}, "is empty"),
         ("a,b\n", {}, "no rows"),
         (CLEAN, {"header_row": 10**30}, "is empty from line"),
-        (CLEAN.encode("utf-16-le"), {}, "--encoding"),
+        (bytes(range(256)) * 9, {}, "--encoding"),
         (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "--encoding"),
         (CLEAN, {"columns": ["amuont"]}, "no column 'amuont'; did you mean 'amount'"),
         (CLEAN, {"categories": ("Name",)}, "did you mean 'name'"),

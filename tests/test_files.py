@@ -70,7 +70,7 @@ def test_shards_are_in_natural_order_without_markers():
         (["a.csv"], "", "the path is empty"),
         (["d/_SUCCESS"], "d", "holds no data files"),
         (["d/a.csv", "d/b.parquet"], "d", "b.parquet looks like Parquet, but .*a.csv like CSV"),
-        (["a.xlsx"], "a.xlsx", ".xlsx files are not read"),
+        (["a.h5"], "a.h5", ".h5 files are not read"),
         (["a.npy.gz"], "a.npy.gz", "decompress it first"),
     ],
 )
@@ -224,7 +224,7 @@ def test_a_matlab_file_loads_no_other_library():
     MATRIX_WRITERS["labelled.mat"]("m.mat")
     code = (
         "import sys; from gpu_mifs.inputs import files, readers;"
-        "readers.read(files.list_files(sys.argv[1]), None);"
+        "readers.read(files.list_files(sys.argv[1]), readers.Reading());"
         "assert not {'pyarrow', 'pandas', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, Path.cwd()], cwd=Path(__file__).parents[1], check=True)

@@ -118,7 +118,7 @@ def encoding(document, name):
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        (lambda d: d.update(version=2), "version 2"),
+        (lambda d: d.update(version=3), "version 3"),
         (lambda d: d.pop("format"), "not written by"),
         (lambda d: d.pop("features"), "'features' is missing"),
         (lambda d: d["features"].append(d["features"][0]), "stands twice"),

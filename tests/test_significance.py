@@ -35,7 +35,7 @@ def chance(x, y):
 
 def shuffles(y, seed, first, count, xp=np):
     classes = Contexts.of(xp.asarray(y), int(y.max()) + 1)
-    return to_host(permutations.shuffled(classes, seed, first, count).cells)
+    return to_host(permutations.shuffled(classes, seed, first, count))
 
 
 def documents(seed, rows, words, planted=0):
@@ -280,4 +280,4 @@ def test_command_selects(run):
     assert [row["feature"] for row in run("select", "-k", "2")] == ["flies", "purrs"]
     rows = run("select", "-k", "2", "--method", "jmi", "--include", "purrs", "--exclude", "flies")
     assert [row["feature"] for row in rows] == ["purrs", "wings"]
-    assert "only at alpha=1" in run("select", "--method", "jmi", "--alpha", "inf", status=2)
+    assert "only at --alpha 1" in run("select", "--method", "jmi", "--alpha", "inf", status=2)

@@ -18,6 +18,9 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn import feature_selection
+from sklearn.base import clone
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mutual_info_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import BernoulliNB
@@ -27,8 +30,8 @@ from sklearn.utils import estimator_checks
 import gpu_mifs as gm
 from gpu_mifs import api, backends
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.options import SELECTING, Options, option_names
-from gpu_mifs.sklearn import MISelector, mutual_info_classif, mutual_info_regression
+from gpu_mifs.options import SELECTING, TEXT_OPTIONS, Options, option_names
+from gpu_mifs.sklearn import MISelector, WordSelector, mutual_info_classif, mutual_info_regression
 from tests import reference
 from tests.optional import pl
 
@@ -92,7 +95,12 @@ def test_checks_of_names_and_output(check):
 
 
 def test_every_option_of_select_is_a_parameter_with_its_default():
-    expected = {name: getattr(Options, name) for name in set(option_names(SELECTING)) - NOT_FOR_PIPELINES}
+    expected = {
+        name: getattr(Options, name)
+        for name in set(option_names(SELECTING))
+        - NOT_FOR_PIPELINES
+        - {*TEXT_OPTIONS, "label_separator", "transpose", "sheet"}
+    }
     assert MISelector().get_params() == expected | {"k": inspect.signature(gm.select).parameters["k"].default}
 
 
@@ -182,7 +190,7 @@ def test_pickle_holds_nothing_of_a_gpu(cuda, monkeypatch):
 
 
 def test_says_how_to_install_scikit_learn(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    monkeypatch.setitem(sys.modules, "sklearn.utils.validation", None)
     monkeypatch.delitem(sys.modules, "gpu_mifs.sklearn")
     with pytest.raises(ImportError, match="the extra sklearn"):
         importlib.import_module("gpu_mifs.sklearn")
@@ -324,3 +332,38 @@ def test_regression_on_continuous_features_is_corrected_and_never_negative():
     assert found[1:].min() == 0 and found[1:].max() < 0.005
     with pytest.raises(ValueError, match="inconsistent numbers of samples"):
         mutual_info_regression(X, y[1:])
+
+
+DOCUMENTS, KINDS = (
+    ["win cash now", "see you now", "win the prize", "lunch with you"] * 10,
+    ["spam", "ham"] * 20,
+)
+
+
+def test_word_selector_replaces_a_vectorizer_and_a_selector():
+    selector = pickle.loads(
+        pickle.dumps(clone(WordSelector(k=3, stop_words=["you"], ngrams=2)).fit(DOCUMENTS, KINDS))
+    )
+    names = selector.get_feature_names_out()
+    vectorizer = CountVectorizer(vocabulary=names, binary=True, stop_words=["you"], ngram_range=(1, 2))
+    assert names[0] == "win" and len(names) == 3
+    for documents in (
+        DOCUMENTS,
+        np.array(DOCUMENTS),
+        pd.Series(DOCUMENTS),
+        pd.DataFrame({"t": DOCUMENTS}),
+        iter(DOCUMENTS),
+    ):
+        assert (selector.transform(documents) != vectorizer.transform(DOCUMENTS)).nnz == 0
+
+
+def test_word_selector_in_a_search():
+    pipeline = make_pipeline(WordSelector(), LogisticRegression())
+    search = GridSearchCV(pipeline, {"wordselector__k": [1, 3]}, cv=2).fit(DOCUMENTS, KINDS)
+    assert search.predict(["WIN!", "you"]).tolist() == ["spam", "ham"]
+    both = WordSelector(k=1).fit(
+        pd.DataFrame({"a": ["same"] * 40, "b": DOCUMENTS}), [[kind, "mail"] for kind in KINDS]
+    )
+    assert both.get_feature_names_out().tolist() == ["b:win"]
+    with pytest.raises(gm.InputError, match="give a list"):
+        WordSelector().fit("one document", ["a"])

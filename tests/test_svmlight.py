@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 import random
+import re
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_compressed(read, suffix, module):
         (b"1 1000000000000:1", "id 1000000000000 is over the limit"),
         (b"1 4294967296:1", "over the limit"),
         (b"1 4:1 2:1 4:2", "id 4 occurs twice"),
-        (b"1,2 4:1", "'1,2' is several labels"),
+        (b"1,2.5 4:1", "'1,2.5' is several labels"),
         (b"4:1 5:1", "no label before '4:1'"),
         (b"spam 4:1", "the label 'spam' is not a number"),
         (b"1 4:1 5:", "'5:' is not"),
@@ -113,13 +114,16 @@ def read_plainly(content):
     """Labels and {name: value} rows, or a ValueError."""
     labels, rows = [], []
     for line in content.splitlines():
-        if fields := line.partition(b"#")[0].split():
+        if fields := re.sub(rb"^ (?=\d+:)", b", ", line.partition(b"#")[0]).split():
             pairs = [field.split(b":") for field in fields[1:]]
             pairs = [(id, value) for id, value in pairs if not (id == b"qid" and value)]
             row = {str(int(id)): float(value) for id, value in pairs if id.isdigit() and int(id) < 2**32}
             if len(row) != len(pairs):
                 raise ValueError
-            labels.append(float(fields[0]))
+            several = b"," in fields[0]
+            labels.append(
+                [int(own) for own in fields[0].split(b",") if own] if several else [float(fields[0])]
+            )
             rows.append({name: value for name, value in row.items() if value})
     return labels, rows
 
@@ -140,4 +144,7 @@ def test_fuzzed_files_read_as_a_plain_parser_reads_them(read):
             continue
         data = read(content)
         rows = [{n: v for n, v in zip(data.names, row, strict=True) if v} for row in data.features.toarray()]
-        assert (data.target.tolist(), rows) == expected, content
+        assert (
+            [own if isinstance(own, list) else [own] for own in data.target.tolist()],
+            rows,
+        ) == expected, content

@@ -243,7 +243,11 @@ def test_a_target_in_another_index_order_is_refused():
 
 
 def test_options_for_csv_files_are_not_silently_ignored():
-    with pytest.raises(gm.OptionError, match="categories is for reading CSV files"):
+    with pytest.raises(gm.OptionError, match="delimiter is for reading CSV files"):
+        gm.score({"x": [0, 1], "y": [0, 1]}, "y", delimiter=";")
+    with pytest.raises(gm.OptionError, match="decimal is for the text in a table"):
+        gm.score(np.eye(2), [0, 1], decimal=",")
+    with pytest.raises(gm.OptionError, match="'x' holds int64; use column_bins"):
         gm.score({"x": [0, 1], "y": [0, 1]}, "y", categories=["x"])
 
 

@@ -86,13 +86,29 @@ def numbered(keys: Array) -> tuple[Array, Array]:
 
     It equals `np.unique` with `return_inverse`, for integers from 0 up, but needs no sort if they are small.
     """
-    if not len(keys) or (span := int(keys.max()) + 1) > 16 * len(keys):
+    if not len(keys) or (span := int(keys.max()) + 1) * len(keys) >= 2**62:
         return np.unique(keys, return_inverse=True)
+    if span > 16 * len(keys) or span > max(len(keys), 2**24):
+        return _numbered_by_sorting(keys)
     seen, numbers = np.zeros(span, bool), np.empty(span, np.int64)
     seen[keys] = True
     distinct = np.flatnonzero(seen)
     numbers[distinct] = np.arange(len(distinct))
     return distinct, numbers[keys]
+
+
+def _numbered_by_sorting(keys: Array) -> tuple[Array, Array]:
+    """Each key's place rides in its low bits, since a plain sort is several times faster than `argsort`."""
+    bits = len(keys).bit_length()
+    ordered = keys.astype(np.int64) << bits
+    ordered |= np.arange(len(keys))
+    ordered.sort()
+    places, numbers, is_new = ordered & (2**bits - 1), np.empty(len(keys), np.int64), np.ones(len(keys), bool)
+    ordered >>= bits
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    distinct = ordered[is_new]
+    numbers[places] = np.subtract(np.cumsum(is_new, out=ordered), 1, out=ordered)
+    return distinct, numbers
 
 
 def batches_within(sizes: Array, budget: int) -> list[slice]:

@@ -61,3 +61,17 @@ def filled(numbers: pa.Array, filler: Any) -> Array:
     return (
         np.where(null_mask(numbers), filler, to_numpy(numbers)) if numbers.null_count else to_numpy(numbers)
     )
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def to_mask(flags: pa.Array | pa.ChunkedArray) -> Array:
+    """Returns booleans as a NumPy array, in which a null is false."""
+    parts = flags.chunks if isinstance(flags, pa.ChunkedArray) else [flags]
+    return np.concatenate([np.empty(0, np.uint8), *(filled(own.cast(pa.uint8()), 0) for own in parts)]) != 0

@@ -98,18 +98,19 @@ class NumpyBackend(Backend):
 
     def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
         (counts,), starts = _with_level_zero(tables)
-        totals, level_rows = tables.totals[0], counts.sum(axis=1)
+        totals, merged = tables.totals[0], tables.without_classes()
+        level_rows, condition_rows = _with_level_zero(merged)[0][0, :, 0], merged.totals[0, :, 0]
 
         def gains_of(feature: Array, class_: Array) -> Array:
             lengths, found = np.diff(starts)[feature], np.empty(len(feature))
             for batch in batches_within(lengths * len(totals), STEP // 8):
                 level, pair = ranges(starts[feature[batch]], lengths[batch])
                 own = class_[batch][pair]
-                rows = totals.sum(axis=1).repeat(len(level))
+                rows = condition_rows.repeat(len(level))
                 margins = counts[:, own, level], level_rows[:, level], totals[:, own], rows
                 shares = level_gains(terms, *(margin.ravel() for margin in margins))
                 found[batch] = np.bincount(pair, shares.reshape(len(totals), -1).sum(axis=0))
-            return found / totals.sum()
+            return found / condition_rows.sum()
 
         return gains.lower(np, gains_of, pick)
 

@@ -21,7 +21,8 @@ def fit_categories(column: pa.ChunkedArray, pool_rare: bool) -> tuple[LevelMap, 
     rare = (counts[order] < POOL_BELOW_ROWS) & (pool_rare and len(order) > POOL_ABOVE_LEVELS)
     codes = np.where(rare, np.count_nonzero(~rare), np.cumsum(~rare) - 1)
     rule = Rule.POOLED if rare.any() else Rule.CATEGORICAL
-    level_map = LevelMap(values.take(to_arrow(order)), codes, rule, int(counts[-1]))
+    pooled_share = counts[order[rare]].sum() / max(counts[order].sum(), 1)
+    level_map = LevelMap(values.take(to_arrow(order)), codes, rule, int(counts[-1]), pooled_share)
     lookup = np.zeros(len(counts), code_dtype(int(level_map.levels[0])))
     lookup[order] = codes
     if level_map.missing_rows:

@@ -95,6 +95,7 @@ class LevelMap:
     codes: Array
     rule: Rule
     missing_rows: int
+    pooled_share: float = 0  # of the rows that have a value, those in the level for rare ones
 
     @property
     def rules(self) -> Array:

@@ -1,6 +1,7 @@
 """The command `gpu-mifs`."""
 
 import errno
+import io
 import logging
 import os
 import signal
@@ -11,6 +12,7 @@ from importlib import import_module
 
 from gpu_mifs._helpers.progress import log
 from gpu_mifs.cli.arguments import parser
+from gpu_mifs.cli.messages import notice, say
 from gpu_mifs.errors import MifsError, MifsWarning
 
 REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -21,11 +23,15 @@ _MODULES = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:  # a batch system ends a job this way, and half-written files are then removed too
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit("gpu-mifs: stopped by SIGTERM"))
+    # A batch system or a closed terminal ends a job this way, and half-written files are then removed too.
+    for stop in signal.Signals if argv is None else ():
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(
+                stop, lambda number, _: sys.exit(f"gpu-mifs: stopped by {signal.Signals(number).name}")
+            )
     with warnings.catch_warnings():
         warnings.simplefilter("always", MifsWarning)
-        warnings.showwarning = _note
+        warnings.showwarning = notice
         return _run(argv)
 
 
@@ -35,6 +41,10 @@ def _run(argv: Sequence[str] | None) -> int:
         command = arguments.pop("command")
         if arguments.pop("verbose", False):
             _log_progress()
+        if sys.stdout is None:
+            if not arguments.get("outputs"):
+                return _refuse("standard output is closed; open it, or write to a file with -o")
+            sys.stdout = io.StringIO()
         if hasattr(sys.stdout, "reconfigure"):  # a pipe carries UTF-8 whatever the locale
             sys.stdout.reconfigure(
                 errors="backslashreplace", encoding=None if sys.stdout.isatty() else "utf-8"
@@ -75,12 +85,6 @@ def _log_progress() -> None:
     log.setLevel(logging.INFO)
 
 
-def _note(message: Warning | str, *where: object, **more: object) -> None:
-    from gpu_mifs.cli.output import notice  # which loads PyArrow
-
-    notice(str(message))
-
-
 def _refuse(message: str) -> int:
-    print("gpu-mifs:", " ".join(message.splitlines()), file=sys.stderr)
+    say(message)
     return REFUSED

@@ -10,6 +10,7 @@ import pyarrow as pa
 from gpu_mifs._helpers.arrow import to_numpy
 from gpu_mifs.binning.fitted import UNSEEN
 from gpu_mifs.cli import output
+from gpu_mifs.cli.messages import notice
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.execution.applying import Applied, applied
 from gpu_mifs.inputs.files import list_files
@@ -22,7 +23,7 @@ def apply(
     selection: str, data: str, codes: bool = False, keep: Sequence[str] = (), outputs: Sequence[str] = (),
     memory_limit: str | None = None, **reading: Any,
 ) -> None:  # fmt: skip
-    if output.suffix_of(data) == ".json":
+    if output.suffix_of(data) == ".json" != output.suffix_of(selection):
         raise OptionError(f"the selection comes first: gpu-mifs apply {data} {selection}")
     files = list_files(data)
     output.check_outputs(outputs, (*output.TABLE_SUFFIXES, ".npz"), [Path(selection), *files.paths])
@@ -43,7 +44,7 @@ def apply(
     )
     if codes:
         _note_unseen_levels(result)
-    rows = result.shape[0]
+    rows = result.rows
     for path in output.destinations(outputs):
         if path is not None and output.suffix_of(path) == ".npz":
             output.write_matrix(lambda: (kept for kept, _ in result.chunks(as_cells=False)), path)
@@ -55,7 +56,7 @@ def apply(
 
 def _tables(result: Applied, names: list[str]) -> Iterator[pa.Table]:
     for kept, carried in result.chunks(as_cells=True):
-        table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, names, result.shape[0])
+        table = kept if isinstance(kept, pa.Table) else output.matrix_table(kept, names, result.rows)
         for name, column in carried.items():
             table = table.append_column(name, column)
         yield table
@@ -69,4 +70,4 @@ def _note_unseen_levels(result: Applied) -> None:
         for name, column in zip(kept.column_names, kept.columns, strict=True):
             unseen[name] += sum(int((to_numpy(chunk) == UNSEEN).sum()) for chunk in column.chunks)
     for name, rows in (+unseen).items():
-        output.notice(f"{name!r} has a level that the fit never met in {rows:,} of {result.shape[0]:,} rows")
+        notice(f"{name!r} has a level that the fit never met in {rows:,} of {result.rows:,} rows")

@@ -1,6 +1,7 @@
 """The command's flags. Most are made from the fields of `Options`."""
 
 import argparse
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import fields
@@ -72,7 +73,9 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         help=f"{OUTPUT_HELP}; a matrix also as .npz",
     )
-    _add_options(apply, ["text", "memory_limit", *(option.name for option in fields(CsvOptions))])
+    _add_options(
+        apply, ["text", "transpose", "memory_limit", *(option.name for option in fields(CsvOptions))]
+    )
 
     commands.add_parser("info", help="show versions, and which back ends work here")
     check = commands.add_parser("check", help="run jobs with known answers on each back end that works")
@@ -110,13 +113,12 @@ def _add_options(command: argparse.ArgumentParser, names: Iterable[str]) -> None
 
 
 def _reading_of(name: str, kind: Any, default: Any) -> dict[str, Any]:
-    if kind == bool | None:
+    if kind in (bool, bool | None):
         return {"action": argparse.BooleanOptionalAction}
-    if name in ("date_parts", "names"):
-        return {
-            "type": lambda text: [part.strip() for part in text.split(",") if part.strip()],
-            "metavar": "A,B",
-        }
+    if name in _READERS:
+        return dict(zip(("type", "metavar"), _READERS[name], strict=True))
+    if name in ("text", "columns"):
+        return {"action": "append", "metavar": "COLUMN"}
     if name == "column_bins":
         return {"type": _assignment, "action": "append", "metavar": "NAME=SPEC"}
     if isinstance(default, tuple):
@@ -128,8 +130,36 @@ def _count(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
 
+def _words(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _file_or_words(text: str) -> str | list[str]:
+    is_file = os.path.exists(os.path.expanduser(text)) or (
+        "," not in text and re.search(r"/|\.(txt|tsv|csv|gz)$", text)
+    )
+    return text if is_file else _words(text)
+
+
+def two_numbers(text: str) -> list[int]:
+    return list(map(int, re.split("[-,]", text)))
+
+
+def count_or_share(text: str) -> int | float:
+    return int(text) if text.isdecimal() else float(text)
+
+
 def _assignment(text: str) -> tuple[str, str]:
     name, sign, spec = text.rpartition("=")
     if not sign:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SPEC, as in age=quantile:5")
     return name, spec
+
+
+# The names of these functions show in argparse's refusals.
+_READERS = {
+    "date_parts": (_words, "A,B"),
+    "names": (_file_or_words, "FILE"),
+    "char_ngrams": (two_numbers, "LOW,HIGH"),
+    "max_df": (count_or_share, "N"),
+}

@@ -6,6 +6,7 @@ from typing import Any
 
 from gpu_mifs import api
 from gpu_mifs.cli import output
+from gpu_mifs.cli.messages import notice
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.files import Files, list_files
 from gpu_mifs.results import plots
@@ -63,7 +64,9 @@ def _checked_files(
     """Refuses a bad output before the work, and readies `options` for the Python call."""
     sources = list(map(list_files, data))
     paths = [path for files in sources for path in files.paths]
-    labels = [Path(options["labels"])] if "labels" in options else []
+    labels = [
+        Path(own) for name in ("labels", "names", "stop_words") if isinstance(own := options.get(name), str)
+    ]
     output.check_outputs(outputs, output.TABLE_SUFFIXES, paths + labels)
     if plot is not None:
         output.check_outputs([plot], output.PLOT_SUFFIXES, paths)
@@ -84,10 +87,6 @@ def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None
 
 
 def _note_rows_left_out(result: Scores | Selection) -> None:
-    if result.rows_left_out:
-        reason = (
-            "a missing value"
-            if result.options["missing"] == "complete"
-            else "no target (empty, NA or the like)"
-        )
-        output.notice(f"{result.rows_left_out:,} rows were left out for {reason}")
+    """Packing has noted the rows that have no target."""
+    if result.rows_left_out and result.options["missing"] == "complete":
+        notice(f"{result.rows_left_out:,} rows were left out for a missing value")

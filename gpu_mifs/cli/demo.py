@@ -6,7 +6,8 @@ from functools import partial
 from gpu_mifs import api, backends
 from gpu_mifs.cli.demo_corpus import standard_library_documents
 from gpu_mifs.errors import BackendError
-from gpu_mifs.inputs.text import count_words
+from gpu_mifs.inputs.text.tokens import Tokenizer
+from gpu_mifs.inputs.text.words import count_words
 
 PACKAGES = (
     "asyncio", "email", "logging", "xml", "http", "unittest", "multiprocessing", "tkinter", "argparse",
@@ -18,9 +19,9 @@ REPEATS = 3
 
 def demo() -> None:
     corpus = standard_library_documents()
-    matrix, words = count_words(corpus["text"])
+    matrix, words, _ = count_words([corpus["text"]], Tokenizer())
     data = matrix, corpus["package"]
-    by_package = api.score_classes(*data, bins="presence", names=words)
+    by_package = api.score_classes(*data, bins="presence", names=words.to_pylist())
     size = f"{len(corpus):,} documents, {len(words):,} words, {len(by_package):,} packages"
     print(f"Python's standard library: {size}.")
     print("\nThe words that speak most for a package, with the share of its documents that hold the first:\n")

@@ -1,37 +1,29 @@
 """Prints a table, or writes it to a file."""
 
-import json
-import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import is_sparse
-from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs._helpers.atomic import replacing
 from gpu_mifs._helpers.progress import log
+from gpu_mifs.cli.writers import WRITERS, write_csv
 from gpu_mifs.errors import OptionError
 from gpu_mifs.results.display import as_text, shortened
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".json")
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 TERMINAL_ROWS, TERMINAL_ROWS_PER_CLASS = 20, 5
-JSON_CELLS = 2**14  # that are Python objects at a time
 MOST_DENSE_CELLS = 2**29  # of a sparse matrix that is written as a table
 
 
 def suffix_of(path: str) -> str:
     return Path(path).suffix.lower()
-
-
-def notice(message: str) -> None:
-    print(f"gpu-mifs: note: {message}", file=sys.stderr)
 
 
 def destinations(paths: Sequence[str]) -> Sequence[str | None]:
@@ -61,13 +53,13 @@ def emit_chunks(
     """As `emit`, for a table of so many `rows` that comes in at least one chunk."""
     if path is not None:
         with replacing(path) as file:
-            _WRITERS[suffix_of(path)](iter(chunks), file)
+            WRITERS[suffix_of(path)](iter(chunks), file)
         log.info("wrote %s", path)
     elif sys.stdout.isatty():
         print(as_text(title, next(iter(chunks)), shown, rows))
     else:
         sys.stdout.flush()
-        _write_csv(iter(chunks), sys.stdout.buffer)
+        write_csv(iter(chunks), sys.stdout.buffer)
 
 
 def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_row: bool) -> None:
@@ -85,13 +77,13 @@ def emit_classes(tables: Mapping[Any, pa.Table], paths: Sequence[str], *, every_
 
 def matrix_table(matrix: Any, names: list[str], all_rows: int) -> pa.Table:
     """Makes a table of a matrix, which may be one chunk of `all_rows`."""
-    if is_sparse(matrix):
-        if all_rows * len(names) > MOST_DENSE_CELLS:
-            raise OptionError(
-                f"{all_rows:,} rows by {len(names):,} sparse features are too many for a table; write .npz"
-            )
-        matrix = matrix.toarray(order="F")
-    return pa.Table.from_arrays([to_arrow(column) for column in matrix.T], names)
+    from gpu_mifs.results.expanding import columns_of
+
+    if is_sparse(matrix) and all_rows * len(names) > MOST_DENSE_CELLS:
+        raise OptionError(
+            f"{all_rows:,} rows by {len(names):,} sparse features are too many for a table; write .npz"
+        )
+    return pa.Table.from_arrays(columns_of(matrix), names)
 
 
 def write_matrix(chunks: Callable[[], Iterator[Any]], path: str) -> None:
@@ -125,73 +117,3 @@ def _write_plot(draw: Callable[[Any], Any], path: str) -> None:
     draw(figure)
     with replacing(path) as file:
         figure.savefig(file, format=suffix_of(path)[1:], dpi=150)
-
-
-def _write_csv(chunks: Iterator[pa.Table], file: BinaryIO, delimiter: str = ",") -> None:
-    import pyarrow.csv
-
-    for number, table in enumerate(chunks):
-        names = _as_spreadsheet_text(text_to_arrow(table.column_names)).to_pylist()
-        columns = [_csv_column(column) for column in table.columns]
-        if len(columns) == 1 and columns[0].null_count:  # readers skip a blank line, but not a line of ""
-            columns = [columns[0].cast(pa.string()).fill_null("")]
-        options = pyarrow.csv.WriteOptions(delimiter=delimiter, include_header=not number)
-        pyarrow.csv.write_csv(pa.Table.from_arrays(columns, names), file, options)
-
-
-def _csv_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    import pyarrow.compute as pc
-
-    if pa.types.is_list(column.type):  # the cuts
-        return pc.binary_join(column.cast(pa.list_(pa.string())), text_to_arrow([" "])[0])
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    is_text = str(column.type) in ("string", "large_string", "string_view")
-    return _as_spreadsheet_text(column.cast(pa.large_string())) if is_text else column
-
-
-def _as_spreadsheet_text(texts: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    import pyarrow.compute as pc
-
-    return pc.replace_substring_regex(texts, r"^[=+\-@\t\r]", r"'\0")
-
-
-def _write_parquet(chunks: Iterator[pa.Table], file: BinaryIO) -> None:
-    import pyarrow.parquet
-
-    first = next(chunks)
-    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
-        for table in chain([first], chunks):
-            writer.write_table(table)
-
-
-def _write_json(chunks: Iterator[pa.Table], file: BinaryIO) -> None:
-    def finite(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(finite, value))
-        return (
-            value
-            if not isinstance(value, float) or math.isfinite(value)
-            else None
-            if math.isnan(value)
-            else str(value)
-        )
-
-    rows = (
-        json.dumps({name: finite(value) for name, value in row.items()}, default=str)
-        for table in chunks
-        for batch in table.to_batches(JSON_CELLS // table.num_columns + 1)
-        for row in batch.to_pylist()
-    )
-    file.write(b"[\n")
-    file.writelines((",\n" * bool(number) + row).encode() for number, row in enumerate(rows))
-    file.write(b"\n]\n")
-
-
-_WRITERS: dict[str, Any] = {
-    ".csv": _write_csv,
-    ".tsv": lambda chunks, file: _write_csv(chunks, file, "\t"),
-    ".parquet": _write_parquet,
-    ".json": _write_json,
-}

@@ -44,13 +44,15 @@ class CellList:
     conditions: Array  # numbered without gaps
     classes: Array
     slots: Slots
+    last_class: int | None = None  # where the classes are labels, the one that holds every row
 
     @classmethod
     def counted(cls, slot: Array, row: Array, context: Contexts, slots: Slots) -> "CellList":
         """From the slot and the row of every code above 0."""
         xp = context.xp
         occupied, cell_of_row, totals = xp.unique(context.cells[0], return_inverse=True, return_counts=True)
-        keys = slot * len(occupied) + cell_of_row[row]
+        row, entry = context.members(row)
+        keys = slot[entry] * len(occupied) + cell_of_row[row]
         if context.weights is None:
             keys, count = _runs(xp, xp.sort(keys))
         else:
@@ -60,7 +62,39 @@ class CellList:
         conditions = xp.unique(occupied // context.classes, return_inverse=True)[1]
         slot = keys // len(occupied)
         cell = keys - slot * len(occupied)
-        return cls(xp, slot, cell, count, totals, conditions, occupied % context.classes, slots)
+        last_class = context.classes - 1 if context.overlaps else None
+        return cls(xp, slot, cell, count, totals, conditions, occupied % context.classes, slots, last_class)
+
+    @cached_property
+    def _in_all_rows(self) -> "CellList":
+        """The cells that have each row once: for labels, those of the last class."""
+        if self.last_class is None:
+            return self
+        is_last = self.classes == self.last_class
+        own, conditions = self.xp.flatnonzero(is_last[self.cell]), self.conditions[is_last]
+        entries = self.slot[own], self.conditions[self.cell[own]], self.count[own]
+        return CellList(self.xp, *entries, self.totals[is_last], conditions, conditions * 0, self.slots)
+
+    def terms_of_the_rest(self, terms: Terms) -> Array:
+        """As `Tables.terms_of_the_rest`, with no condition. Empty cells follow from the margins."""
+        xp, slot_rows, edges = self.xp, self.slot_rows, self.xp.arange(self._features + 1)
+        feature, rows = self._entries()[0], self.totals[-1]
+        above_zero = ragged_sums(terms(slot_rows), self.slots.offsets, xp) * len(self.totals)
+        level = slot_rows[self.slot]
+        above_zero += ragged_sums(
+            terms(level - self.count) - terms(level), xp.searchsorted(feature, edges), xp
+        )
+        # Where a feature never meets a label, all the label's rows are at level 0.
+        level_zero = rows - ragged_sums(slot_rows, self.slots.offsets, xp)
+        (sizes, size_of), (label_rows, repeats) = (
+            xp.unique(level_zero, return_inverse=True),
+            xp.unique(self.totals, return_counts=True),
+        )
+        untouched = (terms(xp.maximum(sizes[:, None] - label_rows, 0)) * repeats).sum(axis=1)[size_of]
+        touched, cell, with_label, _ = self._touched(feature)
+        level = level_zero[touched]
+        change = terms(level - with_label) - terms(xp.maximum(level - self.totals[cell], 0))
+        return (above_zero + untouched + ragged_sums(change, xp.searchsorted(touched, edges), xp))[None]
 
     @property
     def _features(self) -> int:
@@ -149,12 +183,23 @@ class CellList:
         return CellList(xp, keys // cells, keys % cells, count, totals, conditions, classes, self.slots)
 
     def without_classes(self) -> "CellList":
+        if self.last_class is not None:
+            return self._in_all_rows
         conditions = self.xp.arange(int(self.conditions[-1]) + 1)
         return self._merged(self.conditions, conditions, conditions * 0)
 
     def against_rest(self, code: int) -> "CellList":
         classes = self.xp.arange(2)
-        return self._merged((self.classes == code).astype(np.int64), classes * 0, classes)
+        is_own = self.classes == code
+        if self.last_class is None:
+            return self._merged(is_own.astype(np.int64), classes * 0, classes)
+        # The rest is every row less those with the label, which are entered a second time with a minus.
+        xp, whole, own = self.xp, self._in_all_rows, self.xp.flatnonzero(is_own[self.cell])
+        slot, count, total = self.slot[own], self.count[own], self.totals[is_own].sum()
+        keys, group = _groups(xp, xp.concatenate([2 * whole.slot, 2 * slot, 2 * slot + 1]))
+        count = _integer_sums(xp, xp.concatenate([whole.count, -count, count]), group, len(keys))
+        keys, totals = keys[count > 0], xp.stack([whole.totals[0] - total, total])
+        return CellList(xp, keys // 2, keys % 2, count[count > 0], totals, classes * 0, classes, self.slots)
 
     def without_levels(self) -> "CellList":
         xp = self.xp
@@ -169,7 +214,7 @@ class CellList:
 
     @cached_property
     def slot_rows(self) -> Array:
-        return _integer_sums(self.xp, self.count, self.slot, self.slots.total)
+        return _integer_sums(self.xp, self._in_all_rows.count, self._in_all_rows.slot, self.slots.total)
 
     def slot_margins(self) -> tuple[Array, Array, Array]:
         merged = self.without_classes()
@@ -181,7 +226,10 @@ class CellList:
     def top_classes(self, terms: Terms) -> tuple[Array, Array]:
         xp, logs = (
             self.xp,
-            (word_logs(terms, self.slot_rows)[self.slot], class_logs(terms, self.totals)[self.cell]),
+            (
+                word_logs(terms, self.slot_rows)[self.slot],
+                class_logs(terms, self.totals, self.last_class is not None)[self.cell],
+            ),
         )
         weight = xp.maximum(evidence(terms, self.count, *logs), 0)
         best = xp.flatnonzero(weight == group_maxima(xp, weight, self.slot, self.slots.total)[self.slot])
@@ -199,8 +247,11 @@ class CellList:
         feature, _ = self._entries()
         # A feature that never meets a class tells of it only if the two were expected to meet.
         by_size = xp.argsort(-self.totals)
-        rows = xp.maximum(_integer_sums(xp, self.count, feature, features), 1)
-        large = xp.searchsorted(-self.totals[by_size] * 1.0, -LEAST_EXPECTED_ROWS * self.totals.sum() / rows)
+        rows, all_rows = (
+            xp.maximum(ragged_sums(self.slot_rows, self.slots.offsets, xp), 1),
+            self._in_all_rows.totals.sum(),
+        )
+        large = xp.searchsorted(-self.totals[by_size] * 1.0, -LEAST_EXPECTED_ROWS * all_rows / rows)
         place, owner = ranges(xp.zeros(features, np.int64), large, xp)
         pairs = xp.unique(xp.concatenate([feature * cells + self.cell, owner * cells + by_size[place]]))
         offsets = xp.searchsorted(pairs, xp.arange(features + 1) * cells)
@@ -237,7 +288,7 @@ class CellList:
             both, rows = (_integer_sums(xp, own, group, len(keys)) for own in (both, rows))
             shares = level_gains(terms, class_rows - both, totals - rows, class_rows, totals)
             gains[batch] += float_sums(xp, shares, keys // conditions, batch.stop - batch.start)
-        return gains / self.totals.sum()
+        return gains / levels.totals.sum()
 
     def class_rows(self, slots: Array) -> Array:
         xp = self.xp

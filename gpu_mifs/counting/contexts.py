@@ -1,7 +1,7 @@
 """What features are counted against."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -28,17 +28,22 @@ class Contexts:
     held: Array | None = None
     parent: "Contexts | None" = field(default=None, repr=False)
     weights: Array | None = None  # how often each row counts, as whole numbers; None is once each
+    overlaps: ClassVar[bool] = False  # see `LabelContexts`
 
     @classmethod
     def of(cls, codes: Array, classes: int) -> "Contexts":
         """Makes contexts with no condition from class codes: one array of rows, or one for each context."""
         return cls(codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes)
 
-    @classmethod
-    def shuffles(cls, cells: Array, original: "Contexts") -> "Contexts":
-        """Makes a batch of shuffles of one context, whose totals they share."""
-        batch = replace(original, cells=cells)
-        batch.__dict__["totals"] = original.xp.repeat(original.totals, len(cells), axis=0)
+    @property
+    def to_shuffle(self) -> "Contexts":
+        """The context whose cells a permutation test moves among the rows."""
+        return self
+
+    def shuffled(self, cells: Array) -> "Contexts":
+        """Makes a batch from shuffles of the cells of `to_shuffle`. They share these totals."""
+        batch = replace(self, cells=cells)
+        batch.__dict__["totals"] = self.xp.repeat(self.totals, len(cells), axis=0)
         return batch
 
     @property
@@ -77,6 +82,14 @@ class Contexts:
         cells = self.parent.cells.astype(self.cells.dtype)
         cells[0][self.held] = self.cells[0]
         return replace(self, cells=cells, held=None, parent=None)
+
+    def in_all_classes(self, counts: Array) -> Array:
+        """Returns the rows in each slot, from counts by class and slot."""
+        return counts[-1] if self.overlaps else counts.sum(axis=0, dtype=np.int32)
+
+    def members(self, rows: Array) -> tuple[Array, Array | slice]:
+        """Returns the places in `cells` of some rows, and which of the rows each place belongs to."""
+        return rows, slice(None)
 
     def add_other_rows(self, counts: Array, parent_counts: Array) -> None:
         """Completes counts of the rows `held`, whose first axis is the cells, from those of the parent."""

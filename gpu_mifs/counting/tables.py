@@ -33,6 +33,7 @@ class Tables:
     counts: Array  # contexts by conditions by classes by slots, int32
     totals: Array  # contexts by conditions by classes
     slots: Slots
+    overlaps: bool = False  # the classes are labels, and the last holds every row, as in `LabelContexts`
 
     def term_sums(self, terms: Terms) -> tuple[Array, Array]:
         """The sums of n log n over level x condition x class, and over level x condition."""
@@ -42,7 +43,22 @@ class Tables:
         """The sum of norms taken over the classes (side "class") or over the levels (side "feature")."""
         return self.backend.norms(self, order, side)
 
+    def terms_of_the_rest(self, terms: Terms) -> Array:
+        """For labels, the sum of n log n over level x label, where n counts the rows that lack the label."""
+        rest = Tables(
+            self.backend,
+            self.counts[:, :, -1:] - self.counts,
+            self.totals[:, :, -1:] - self.totals,
+            self.slots,
+        )
+        return rest.term_sums(terms)[0]
+
     def without_classes(self) -> "Tables":
+        if self.overlaps:
+            counts, totals = (
+                self.backend.xp.ascontiguousarray(own[:, :, -1:]) for own in (self.counts, self.totals)
+            )
+            return Tables(self.backend, counts, totals, self.slots)
         counts, totals = self.counts.sum(axis=2, dtype=np.int32), self.totals.sum(axis=2, dtype=np.int32)
         return replace(self, counts=counts[:, :, None], totals=totals[:, :, None])
 
@@ -62,15 +78,14 @@ class Tables:
     def against_rest(self, code: int) -> "Tables":
         """With one class as class 1, and all others as class 0."""
         xp, own, total = self.backend.xp, self.counts[0, 0, code], self.totals[0, 0, code]
-        totals = xp.stack([self.totals.sum(dtype=np.int32) - total, total])
-        return replace(
-            self, counts=xp.stack([self.slot_rows - own, own])[None, None], totals=totals[None, None]
-        )
+        rows = self.totals[0, 0, -1] if self.overlaps else self.totals.sum(dtype=np.int32)
+        counts, totals = xp.stack([self.slot_rows - own, own]), xp.stack([rows - total, total])
+        return Tables(self.backend, counts[None, None], totals[None, None], self.slots)
 
     @cached_property
     def slot_rows(self) -> Array:
         """The rows in each slot."""
-        return self.counts[0].sum(axis=(0, 1), dtype=np.int32)
+        return self.counts[0, :, -1 if self.overlaps else 0 :].sum(axis=(0, 1), dtype=np.int32)
 
     def slot_margins(self) -> tuple[Array, Array, Array]:
         """On the host: slots, conditions and their rows. Pairs that have none may be left out."""
@@ -91,7 +106,7 @@ class Tables:
     def top_classes(self, terms: Terms) -> tuple[Array, Array]:
         """For each slot, the class that its level speaks for most, and its rows in that class."""
         counts = self.counts[0, 0]
-        logs = word_logs(terms, self.slot_rows), class_logs(terms, self.totals[0, 0])
+        logs = word_logs(terms, self.slot_rows), class_logs(terms, self.totals[0, 0], self.overlaps)
         top = self.backend.top_classes(counts, terms, *logs)
         return top, counts.take(top * np.int64(len(top)) + self.backend.xp.arange(len(top)))
 

@@ -6,10 +6,11 @@ from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs.counting.terms import Terms
 
 
-def class_logs(terms: Terms, totals: Array) -> Array:
+def class_logs(terms: Terms, totals: Array, overlaps: bool) -> Array:
     """log2 of each class's share of the rows, in fixed point, so that all back ends break ties alike."""
     totals = np.maximum(to_host(totals), 1)
-    return terms.xp.asarray(np.rint(np.log2(totals / totals.sum()) * terms.scale).astype(np.int64))
+    shares = totals / (totals[-1] if overlaps else totals.sum())
+    return terms.xp.asarray(np.rint(np.log2(shares) * terms.scale).astype(np.int64))
 
 
 def word_logs(terms: Terms, word_rows: Array) -> Array:

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
 
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import Array, is_sparse
 from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs._helpers.memory import host_budget, require_room, return_freed_memory
-from gpu_mifs.errors import OptionError
+from gpu_mifs.errors import OptionError, warn
 from gpu_mifs.execution.grid import Grid, groups_within
 from gpu_mifs.execution.grouping import HELD_SHARE, LOADED_SHARE
 from gpu_mifs.execution.placement import size_if_better_in_chunks
@@ -22,13 +21,15 @@ from gpu_mifs.execution.settings import Settings
 from gpu_mifs.execution.store import Held, Store
 from gpu_mifs.inputs import readers
 from gpu_mifs.inputs.containers import is_table
-from gpu_mifs.inputs.dataset import Dataset, Reading
-from gpu_mifs.inputs.files import Files
-from gpu_mifs.inputs.source import reading_for
+from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.files import MATRIX_FORMATS, Files
+from gpu_mifs.inputs.names import require_columns
+from gpu_mifs.inputs.parts import Part
 from gpu_mifs.options import Options
 from gpu_mifs.results import matching
+from gpu_mifs.results.expanding import by_position, side_by_side, wanted_of
 from gpu_mifs.results.record import SelectionRecord
-from gpu_mifs.results.transform import transform
+from gpu_mifs.results.transform import UNTYPED_FORMATS, files_for, from_dataset, transform
 
 WRITTEN_SHARE = 16  # of a budget, 1 in this many bytes is for the rows that are written at once
 BYTES_PER_WRITTEN_CELL = 16
@@ -41,7 +42,8 @@ class Applied:
     kept: list[Held]  # Arrow tables, or dense or sparse matrices
     order: Array | None  # each feature's place among the groups' columns, unless they are in order
     carried: list[Held]  # tables of the columns that go through as they are
-    shape: tuple[int, int]
+    rows: int
+    names: Sequence[str]
     size: int = 0  # the bytes of all groups, about
     budget: int | None = None  # None if all rows fit at once
 
@@ -50,7 +52,7 @@ class Applied:
 
         Chunks are smaller if they are to be written `as_cells`, since sparse features then become dense.
         """
-        rows, features = self.shape
+        rows, features = self.rows, len(self.names)
         size = max(self.size, BYTES_PER_WRITTEN_CELL * rows * features * as_cells, 1)
         step = rows if self.budget is None else max(rows * self.budget // WRITTEN_SHARE // size, 1)
         for start in range(0, max(rows, 1), max(step, 1)):
@@ -62,16 +64,8 @@ class Applied:
                 ]
                 for own in (self.kept, self.carried)
             )
-            yield self._joined(kept), {name: table[name] for table in carried for name in table.column_names}
-
-    def _joined(self, parts: list[Any]) -> Any:
-        if self.order is None:
-            return parts[0]
-        if is_table(parts[0]):
-            names = [name for part in parts for name in part.column_names]
-            table = pa.Table.from_arrays([column for part in parts for column in part.columns], names)
-            return table.select(self.order.tolist())
-        return (sparse.hstack(parts, "csr") if is_sparse(parts[0]) else np.hstack(parts))[:, self.order]
+            whole = kept[0] if self.order is None else side_by_side(kept, self.order, self.names)
+            yield whole, {name: table[name] for table in carried for name in table.column_names}
 
 
 def _copy_of(group: Any, rows: slice) -> Any:
@@ -87,69 +81,102 @@ def applied(
     selection: SelectionRecord, files: Files, codes: bool, carried: Sequence[str], options: Options
 ) -> Applied:
     """As `transform`, within `options.memory_limit`. `carried` names columns to pass through as they are."""
-    is_text, beside = selection.input_kind == "text", Reading(options.csv, carried, carried)
-    if carried and files.format not in ("CSV", "Parquet", "Arrow"):
+    files, options = files_for(selection, files, options)
+    if carried and files.format in MATRIX_FORMATS:
         raise OptionError("--keep carries columns from a table to a table; leave it out")
-    reading = reading_for(None, options) if is_text else matching.reading_of(selection, options.csv)
-    everything = replace(reading, columns=reading.columns and [*reading.columns, *carried])
-    size = size_if_better_in_chunks(files, everything, options, 2)
-    budget = host_budget(options.memory_limit)
-    if size is None:
-        kept, table = (
-            transform(selection, files, codes, options),
-            carried and readers.read(files, beside).features,
-        )
-        return Applied(
-            [Held(kept)], None, [Held(table)] if carried else [], kept.shape, 0, options.memory_limit
-        )
-
-    backend = backends.load("numpy")  # moving values would not repay a compiler
-    runner = LocalRunner(Store(backend, budget // HELD_SHARE, 0))
-    settings = Settings(options.changed(backend=backend), budget, budget)
-    words = sorted(selection.names) if is_text else None
-    grid = Grid.scanned([files], Request(reading, vocabulary=words), runner, settings)
-    grid, key_of_feature = _of_kept_columns(selection, grid)
-    kept, features = [], []
-    for batch in _batches(grid):
-        features.append(
-            own := np.flatnonzero((key_of_feature >= batch.start) & (key_of_feature < batch.stop))
-        )
-        part = selection.part(
-            own, key_of_feature[own] - batch.start, batch.stop - batch.start, grid.outline.kind
-        )
-        kept.append(
-            runner.hold(_transformed, part, grid.columns(batch), codes and not is_text, options, files.format)
-        )
-    size, tables = int(grid.sizes.sum()), []
-    if carried:
-        grid = Grid.scanned(
-            [files], Request(beside), runner, replace(settings, options=settings.options.changed(text=None))
-        )
-        tables = [runner.hold(_features_of, grid.columns(batch)) for batch in _batches(grid)]
-        size += int(grid.sizes.sum())
-    return Applied(
-        kept, np.argsort(np.concatenate(features)), tables, (grid.outline.rows, len(selection)), size, budget
+    reading = matching.reading_of(selection, options)
+    categories = tuple(
+        name
+        for name in (*options.csv.categories, *selection.options.get("categories", ()))
+        if name in carried
     )
+    beside = replace(
+        reading,
+        csv=replace(options.csv, categories=categories),
+        columns=carried,
+        as_text=carried,
+        is_carried=True,
+    )
+    everything = replace(reading, columns=reading.columns and [*reading.columns, *carried])
+    if size_if_better_in_chunks(files, everything, options, 2) is None:
+        kept = transform(selection, files, codes, options)
+        tables = [Held(readers.read(files, beside).features)] if carried else []
+        return Applied([Held(kept)], None, tables, kept.shape[0], selection.names, 0, options.memory_limit)
+
+    budget, backend = host_budget(options.memory_limit), backends.load("numpy")  # a compiler would not repay
+    runner = LocalRunner(Store(backend, budget // HELD_SHARE, 0))
+    settings = Settings(options.changed(backend=backend, bins="auto"), budget, budget)
+    whole = Grid.scanned([files], Request(reading), runner, settings)
+    for note in whole.outline.traits.notes:
+        warn(note)
+    groups, features, size, rows = [], [], 0, whole.outline.rows
+    for grid, own_features, keys in _sources(selection, whole, options):
+        size += int(grid.sizes.sum())
+        for batch in _batches(grid):
+            is_own = (keys >= batch.start) & (keys < batch.stop)
+            features.append(own_features[is_own])
+            part = selection.part(
+                features[-1], keys[is_own] - batch.start, batch.stop - batch.start, grid.outline.kind
+            )
+            groups.append(
+                runner.hold(
+                    _transformed, part, grid.columns(batch), codes, options, files.format, grid.outline.kind
+                )
+            )
+    tables = []
+    if (
+        selection.input_kind == "table" and whole.outline.kind == "table"
+    ):  # so that words come out as a table too
+        groups.append(Held(pa.table([pa.nulls(rows)], [""]).select([])))
+    if carried:
+        grid = Grid.scanned([files], Request(beside), runner, settings)
+        require_columns(grid.keys, carried)
+        grid = grid.only(list(carried))
+        tables, size = (
+            [runner.hold(_features_of, grid.columns(batch)) for batch in _batches(grid)],
+            size + int(grid.sizes.sum()),
+        )
+    return Applied(groups, np.argsort(np.concatenate(features)), tables, rows, selection.names, size, budget)
 
 
-def _of_kept_columns(selection: SelectionRecord, grid: Grid) -> tuple[Grid, Array]:
-    """Returns the grid of the columns that the selection needs, and each feature's column among them."""
-    kind = grid.outline.kind
-    if kind == "ids":
+def _sources(
+    selection: SelectionRecord, whole: Grid, options: Options
+) -> Iterator[tuple[Grid, Array, Array]]:
+    """Yields a grid of just the columns that some features need, those features, and each one's column."""
+    features = np.arange(len(selection))
+    if whole.outline.kind != "table":
+        grid, columns = _of_positions(selection, whole)
+        yield grid, features, columns
+        return
+    places = matching.places_by_name(
+        selection, whole.keys, matching.documents_of(selection, options), whole.outline.traits
+    )
+    for wanted in wanted_of(selection, options):
+        part, features = Part(wanted.kind, [wanted.column]), np.setdiff1d(features, wanted.features)
+        if wanted.kind == "text":
+            words, columns = np.unique(np.array(wanted.keys, object), return_inverse=True)
+            grid = whole.expanded(part, words.tolist()).only(
+                text_to_arrow(words.tolist()).cast(pa.large_string())
+            )
+        else:
+            grid, columns = _of_positions(by_position(selection, wanted), whole.expanded(part))
+        yield grid, wanted.features, columns
+    if len(features):
+        distinct, columns = np.unique(np.array(places)[features], return_inverse=True)
+        yield whole.only([whole.keys[place] for place in distinct]), features, columns
+
+
+def _of_positions(selection: SelectionRecord, grid: Grid) -> tuple[Grid, Array]:
+    """Returns the grid of a matrix's kept columns, and each feature's column among them."""
+    if grid.outline.kind == "ids":
         matching.require_ids(selection)
-        wanted: Any = np.array(list(map(int, selection.names)), np.uint32)
-    elif kind == "text":
-        wanted = np.array(selection.names, object)
-    elif kind == "table":
-        wanted = np.array(matching.places_by_name(selection, grid.keys))
-    else:
-        wanted = np.array(matching.places_by_position(selection, len(grid.keys)), np.uint32)
-    distinct, place = np.unique(wanted, return_inverse=True)
-    if kind == "table":
-        return grid.only([grid.keys[column] for column in distinct]), place
-    return grid.only(
-        text_to_arrow(distinct.tolist()).cast(pa.large_string()) if kind == "text" else to_arrow(distinct)
-    ), place
+    keys = (
+        map(int, selection.names)
+        if grid.outline.kind == "ids"
+        else matching.places_by_position(selection, len(grid.keys))
+    )
+    distinct, columns = np.unique(np.array(list(keys), np.uint32), return_inverse=True)
+    return grid.only(to_arrow(distinct)), columns
 
 
 def _batches(grid: Grid) -> list[slice]:
@@ -163,9 +190,10 @@ def _features_of(dataset: Dataset) -> Any:
 
 
 def _transformed(
-    part: SelectionRecord, dataset: Dataset, codes: bool, options: Options, format_name: str
+    part: SelectionRecord, dataset: Dataset, codes: bool, options: Options, format_name: str, kind: str
 ) -> Any:
-    if format_name == "CSV" and is_table(dataset.features):
-        dataset = matching.with_missing_words(part, dataset, options.csv)
-    kept = transform(part, dataset.features, codes, options)
+    if format_name in UNTYPED_FORMATS and kind == "table":
+        dataset = matching.as_fitted(part, dataset, options.csv)
+    kept = from_dataset(part, dataset, codes and kind != "text", options)
+    kept = kept.astype(np.int64) if kind == "text" else kept
     return kept.tocsr() if is_sparse(kept) else kept

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import batches_within
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs._helpers.progress import log
-from gpu_mifs.errors import BackendError, InputError
+from gpu_mifs.errors import BackendError, InputError, OptionError, warn
 from gpu_mifs.execution.computed_once import computed_once
 from gpu_mifs.execution.grouping import pack_in_groups
 from gpu_mifs.execution.jobs import Job
@@ -19,8 +19,10 @@ from gpu_mifs.execution.runners import DaskRunner
 from gpu_mifs.execution.settings import Settings
 from gpu_mifs.inputs.containers import library_of
 from gpu_mifs.inputs.files import Files, size_of
-from gpu_mifs.inputs.names import require_columns, require_unique
-from gpu_mifs.inputs.source import features_beside, require_same_order
+from gpu_mifs.inputs.names import require_unique
+from gpu_mifs.inputs.parts import parts_of
+from gpu_mifs.inputs.source import reading_for, require_same_order
+from gpu_mifs.inputs.traits import NO_TRAITS
 from gpu_mifs.options import Options
 
 FIRST_WORKER_SECONDS = 600
@@ -41,6 +43,10 @@ class OnCluster:
         if not isinstance(X, Files) and library_of(X) != "dask":
             raise InputError(
                 "with client=, X must be files that the workers can read, or a Dask array or frame"
+            )
+        if options.transpose:
+            raise OptionError(
+                "transpose reads the data whole, and so does not go with a cluster; leave one out"
             )
         try:
             client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
@@ -84,11 +90,13 @@ def _partitions(client: Any, X: Any, y: Any, options: Options) -> tuple[list[Any
         raise InputError(f"X must be rows by features, but it has {X.ndim} dimension; reshape it")
     if is_frame := hasattr(X, "columns"):
         require_unique(names := [str(label) for label in X.columns])
-        label_of, target = dict(zip(names, X.columns, strict=True)), [y] if isinstance(y, str) else []
-        features = features_beside(names, y, options) if options.text is None else [options.text]
-        require_columns(names, features, "text")
-        require_columns(names, target, "target")
-        X = X[[label_of[name] for name in dict.fromkeys(target + features)]]
+        parts, traits = parts_of(names, NO_TRAITS, y, options)
+        used = {*(name for part in parts for name in part.columns), *reading_for(y, options).named} - {
+            *options.drop
+        }
+        X = X[[label for name, label in zip(names, X.columns, strict=True) if name in used]]
+        for note in traits.notes:
+            warn(note)
     elif X.numblocks[1] > 1:
         X = X.rechunk({1: -1} if np.isnan(X.shape).any() else {0: "auto", 1: -1}, method="tasks")
     X, y = computed_once(client, X, y)

@@ -21,8 +21,9 @@ from gpu_mifs.execution.scanning import Request
 from gpu_mifs.execution.settings import FEATURE_BYTES, Settings
 from gpu_mifs.inputs.chunks import Outline
 from gpu_mifs.inputs.files import Files
+from gpu_mifs.inputs.parts import Part
 from gpu_mifs.inputs.source import checked_rows
-from gpu_mifs.inputs.unify import added_outlines, require_words
+from gpu_mifs.inputs.unify import Frequencies, added_outlines
 
 CHUNKS_SHARE = 8  # of a budget, 1 in this many bytes holds chunks; the others wait on disk
 KEYS_SHARE = 3
@@ -44,6 +45,7 @@ class Grid:
     def scanned(cls, sources: Sequence[Any], request: Request, runner: Runner, settings: Settings) -> "Grid":
         """Scans each of `sources` in a task of its own, and unifies what they hold."""
         room = int(settings.budget * min(runner.lanes / len(sources), 1)) // CHUNKS_SHARE
+        room //= 1 + len(settings.options.texts)  # the documents and their words share it
         scans = runner.spread(
             scanning.scan, [(source, request, settings, room) for source in sources], "reading"
         )
@@ -77,8 +79,9 @@ class Grid:
         is_text = self.outline.kind == "text" and self.request.vocabulary is None
         weights = np.array([weight for _, weight in sample], np.int64)
         bounds = sorted({sample[own.start][0] for own in batches_within(weights, budget // KEYS_SHARE)[1:]})
+        frequencies = Frequencies(options.min_df, options.max_df) if is_text else Frequencies(0, None)
         tasks = [
-            (options.min_df * is_text, budget, *self._parts(scanning.keys_between, low, high))
+            (frequencies.among(self.outline.rows), budget, *self._parts(scanning.keys_between, low, high))
             for low, high in pairwise([None, *bounds, None])
         ]
         parts, count, most_holders = [], 0, 0
@@ -92,9 +95,19 @@ class Grid:
         what = f"the results for {count:,} {'words' if is_text else 'features'}"
         require_room(FEATURE_BYTES * count, budget, what, "min_df" * is_text)
         if is_text:
-            require_words(most_holders, options.min_df)
+            frequencies.require_words(count, most_holders)
         keys = pa.concat_arrays([part.keys for part in parts])
         return replace(self, keys=keys, entries=np.concatenate([part.holders for part in parts]))
+
+    def expanded(self, part: Part, vocabulary: Sequence[str] | None = None) -> "Grid":
+        """Returns the grid of the words, or of the vectors, in one column of this table."""
+        options = self.settings.options
+        settings = replace(
+            self.settings, options=options.changed(bins="presence") if part.kind == "text" else options
+        )
+        return Grid.scanned(
+            self.scans, Request(self.request.reading, part, vocabulary), self.runner, settings
+        )
 
     def only(self, keys: Any) -> "Grid":
         """Returns the grid of some columns. A sparse matrix's may include some that no chunk has."""
@@ -118,7 +131,10 @@ class Grid:
     def columns(self, batch: slice = slice(None)) -> Deferred:
         """Stands for a dataset of some columns, with the rows of all chunks."""
         if self.outline.kind == "table":
-            return self._table(self._parts(scanning.columns_of, self.keys[batch], True))
+            parts = self._parts(scanning.columns_of, self.keys[batch], True)
+            return Deferred(
+                scanning.joined_table, (self.outline, self.request.reading, self.settings, *parts)
+            )
         keys = pa.concat_arrays([self.keys[batch]])  # a slice would be sent with all the others
         parts = self._parts(
             scanning.columns_of, keys if self.outline.is_sparse else to_numpy(keys), self.runner.is_remote
@@ -126,13 +142,8 @@ class Grid:
         return Deferred(scanning.joined_matrix, (self.outline, self.entries[batch], self.settings, *parts))
 
     def targets(self) -> Deferred:
-        """Stands for a dataset with the target that was kept beside documents or a matrix, if any was."""
-        if self.request.target is not None and self.outline.kind == "text":
-            return self._table(self._parts(scanning.targets_of))
+        """Stands for a dataset with the labels that a matrix came with, if any."""
         return Deferred(scanning.joined_labels, (self.outline.rows, *self._parts(scanning.targets_of)))
-
-    def _table(self, parts: list[Deferred]) -> Deferred:
-        return Deferred(scanning.joined_table, (self.outline, self.request.reading, self.settings, *parts))
 
 
 def groups_within(sizes: Array, room: int, lanes: int) -> list[slice]:

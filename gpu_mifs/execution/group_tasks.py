@@ -8,11 +8,13 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, code_dtype, is_sparse, to_host
 from gpu_mifs._helpers.memory import return_freed_memory
-from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.execution.runners import Handle, value_of
 from gpu_mifs.execution.settings import Settings
 from gpu_mifs.inputs.dataset import Dataset
-from gpu_mifs.inputs.source import Schema, source_of, with_target
+from gpu_mifs.inputs.schema import Schema
+from gpu_mifs.inputs.source import source_of
+from gpu_mifs.inputs.targets import target_of
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
@@ -34,37 +36,38 @@ class Survey(NamedTuple):
 
 
 def read_target(
-    dataset: Dataset, y: Any, rows: int, has_names: bool, is_needed: bool, settings: Settings
+    dataset: Dataset, y: Any, rows: int, is_table: bool, is_needed: bool, settings: Settings
 ) -> Target:
     """Encodes the target, which is in `dataset` unless `y` or a file of labels holds it."""
-    if has_names and not isinstance(y, str):  # for the words of a refusal
+    if is_table and not isinstance(y, str):  # for the words of a refusal
         import pyarrow as pa
 
         dataset = replace(dataset, features=pa.Table.from_arrays([], []))
-    values = with_target(dataset, y, rows, settings.options, is_needed).target
-    target = encode_target(settings.backend(), values, rows, settings.options.target_bins)
+    values = target_of(dataset, y, rows, settings.options, is_needed)
+    target = encode_target(settings.backend(), values, rows, settings.options)
     return target._replace(codes=to_host(target.codes))
 
 
 def class_count(target: Target) -> int:
-    return len(target.labels)
+    """As `Contexts.size` will be."""
+    return len(target.labels) + (target.pointers is not None)
 
 
 def survey(dataset: Dataset, settings: Settings) -> Survey:
-    source, backend = source_of(dataset, None, settings.options, needs_target=False), settings.backend()
+    source, backend = source_of(dataset, None, settings.options, None, False), settings.backend()
     features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
     incomplete, lacking = missing_in(backend, features)
     return Survey(source.schema, np.packbits(incomplete), lacking)
 
 
 def complete_rows(target: Target, incomplete: Array, lacking: Array, names: Sequence[str]) -> Target:
-    rows = len(target.codes if target.kept is None else target.kept)
+    rows = target.rows if target.kept is None else len(target.kept)
     return in_complete_rows(target, np.unpackbits(incomplete, count=rows).view(bool), lacking, names)
 
 
 def pack(dataset: Dataset, settings: Settings, target: Target, borrow: bool) -> FeatureGroup:
     return_freed_memory(settings.budget)
-    source = source_of(dataset, None, settings.options, needs_target=False)
+    source = source_of(dataset, None, settings.options, None, False)
     return pack_source(settings.backend(), source, settings.options, borrow=borrow, target=target)
 
 
@@ -81,20 +84,17 @@ def class_rows(group: FeatureGroup) -> Array:
 
 def shuffles(target: Target, seed: int, numbers: range, settings: Settings) -> Array:
     """Draws the shuffles with these numbers, as shuffles by rows."""
-    classes, dtype = classes_of(settings.backend(), target), code_dtype(len(target.labels))
-    return np.concatenate(
-        [to_host(shuffled(classes, seed, number, 1).cells.astype(dtype)) for number in numbers]
-    )
+    classes = classes_of(settings.backend(), target)
+    dtype = code_dtype(classes.to_shuffle.size)
+    return np.concatenate([to_host(shuffled(classes, seed, number, 1).astype(dtype)) for number in numbers])
 
 
 def nulls(group: FeatureGroup, options: Options, *drawn: Array) -> Array:
     """Scores the features under the shuffles that were `drawn`, as shuffles by features."""
     cells = np.concatenate(drawn)
 
-    def draw(start: int, number: int) -> Contexts:
-        return Contexts.shuffles(
-            group.backend.upload(cells[start : start + number]).astype(np.int32), group.classes
-        )
+    def draw(start: int, number: int) -> Array:
+        return group.backend.upload(cells[start : start + number]).astype(np.int32)
 
     return to_host(null_scores(group, options, len(cells), draw))
 

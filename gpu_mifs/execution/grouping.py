@@ -23,15 +23,10 @@ from gpu_mifs.execution.settings import FEATURE_BYTES, ROW_BYTES, Settings
 from gpu_mifs.execution.store import Store
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import Files
-from gpu_mifs.inputs.names import IndexNames, KeyNames
-from gpu_mifs.inputs.source import (
-    Schema,
-    column_named,
-    features_beside,
-    given_names,
-    reading_for,
-    require_features,
-)
+from gpu_mifs.inputs.names import KeyNames
+from gpu_mifs.inputs.parts import parts_of, require_no_columns
+from gpu_mifs.inputs.schema import Schema, joined_schemas
+from gpu_mifs.inputs.source import given_names, matrix_schema, named_part, reading_for, require_features
 from gpu_mifs.options import PACKING
 from gpu_mifs.packing.specs import column_bins_by_index
 from gpu_mifs.stats.findings import gathered
@@ -58,37 +53,38 @@ def pack_in_groups(
     `names` are those that the features of a matrix came with.
     """
     options = settings.options
-    request = Request(reading_for(y, options), y if isinstance(y, str) else None)
-    grid = Grid.scanned(sources, request, runner, settings)
-    rows, is_table, targets = grid.outline.rows, grid.outline.kind == "table", grid.targets()
+    whole = Grid.scanned(sources, Request(reading_for(y, options)), runner, settings)
+    rows, is_table, targets = whole.outline.rows, whole.outline.kind == "table", whole.targets()
     if is_table:
-        features = features_beside(grid.keys, y, options)
-        targets, grid = grid.only([y]).columns() if isinstance(y, str) else targets, grid.only(features)
-    elif options.drop and options.text is None:
-        column_named(None, options.drop[0], "dropped")
-    require_features(count := len(grid.keys))
-    names = names if options.names is None or options.text is not None else given_names(options.names, count)
-    sizes = grid.sizes
+        grids, schema = _parts_of_table(whole, y)
+        targets = whole.only([y]).columns() if isinstance(y, str) else targets
+    else:
+        require_no_columns(y, options)
+        own_names = names if whole.outline.kind == "matrix" else KeyNames(whole.keys)
+        grids, schema = [whole], matrix_schema(len(whole.keys), own_names, options)
+    del whole
+    require_features(count := sum(len(grid.keys) for grid in grids))
+
     fixed = ROW_BYTES * rows + FEATURE_BYTES * count
     what = f"one column of {rows:,} rows, the classes, and the results for {counted(count, 'feature')}"
-    require_room(fixed + 2 * sizes.max(), settings.budget, what)
-
-    is_named = is_table or options.text is not None
-    target = runner.hold(tasks.read_target, targets, y, rows, is_named, job.needs_target, settings)
+    require_room(fixed + 2 * max(grid.sizes.max() for grid in grids), settings.budget, what)
+    target = runner.hold(tasks.read_target, targets, y, rows, is_table, job.needs_target, settings)
     [classes] = runner.map(tasks.class_count, [(target,)])
     fixed += job.reserve(count, classes)
-    batches = groups_within(sizes, _group_room(grid, fixed, job), runner.lanes)
-    log.info("%s, in %s", counted(count, "feature"), counted(len(batches), "group"))
 
-    schema = None if is_table else _matrix_schema(grid, names)
-    plain = options.changed(text=None, drop=(), labels=None, column_bins=None)
-    own = [
-        replace(settings, options=plain.changed(names=names[batch] if isinstance(names, list) else None))
-        for batch in batches
-    ]
-    columns = list(map(grid.columns, batches))
+    plain = options.changed(text=None, columns=None, drop=(), labels=None, column_bins=None, names=None)
+    columns, own = [], []
+    for grid in grids:
+        is_renamed = grid.outline.kind == "table" and options.names is not None
+        names = given_names(options.names, count) if is_renamed else None
+        for batch in groups_within(grid.sizes, _group_room(grid, fixed, job), runner.lanes):
+            columns.append(grid.columns(batch))
+            own_options = plain.changed(bins=grid.settings.options.bins, names=names and names[batch])
+            own.append(replace(settings, options=own_options))
+    log.info("%s, in %s", counted(count, "feature"), counted(len(columns), "group"))
     if options.column_bins or options.missing == "complete":
-        target, own = _surveyed(grid, schema, columns, own, target)
+        target, own = _surveyed(grids[0], schema, columns, own, target)
+
     recipes = [(*both, target, not job.outlives_call) for both in zip(columns, own, strict=True)]
     if job.passes > 1:
         groups = runner.spread(tasks.pack, recipes, "packing")
@@ -101,7 +97,7 @@ def pack_in_groups(
         schema,
         options.effective(PACKING),
         target,
-        replace(settings, options=plain.changed(names=None)),
+        replace(settings, options=plain),
     )
 
 
@@ -115,15 +111,22 @@ def _group_room(grid: Grid, fixed: int, job: Job) -> int:
     return min(room, max(PASSING_BYTES * (settings.options.threads or usable_cpus()), parts))
 
 
-def _matrix_schema(grid: Grid, names: Sequence[str] | None) -> Schema:
-    if names is not None:
-        return Schema("table" if isinstance(names, list) else "ids", names)
-    kind = grid.outline.kind
-    return Schema(kind, IndexNames(len(grid.keys)) if kind == "matrix" else KeyNames(grid.keys))
+def _parts_of_table(table: Grid, y: Any) -> tuple[list[Grid], Schema]:
+    """Returns a grid for each part, and the schema of all but the plain columns, which come last."""
+    options, grids, schemas = table.settings.options, [], []
+    parts, traits = parts_of(table.keys, table.outline.traits, y, options)
+    for part in parts:
+        if part.kind == "table":
+            grids.append(table.only(part.columns))
+            schemas.append(Schema("table", [], traits=traits))
+        else:
+            grids.append(table.expanded(part))
+            schemas.append(named_part(part, grids[-1].keys, traits, options))
+    return grids, joined_schemas(schemas)
 
 
 def _surveyed(
-    grid: Grid, schema: Schema | None, columns: list[Deferred], settings: list[Settings], target: Handle
+    grid: Grid, schema: Schema, columns: list[Deferred], settings: list[Settings], target: Handle
 ) -> tuple[Handle, list[Settings]]:
     """Makes a first pass, for what no group knows alone: the complete rows, and which feature is which.
 

@@ -15,7 +15,7 @@ from gpu_mifs.inputs.names import find_features
 from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
-from gpu_mifs.selection.criteria import CRITERIA
+from gpu_mifs.selection.criteria import CRITERIA, check_method_for_labels
 from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
 from gpu_mifs.selection.pairwise import information_matrix
 from gpu_mifs.stats.findings import Findings
@@ -119,6 +119,8 @@ class Selecting(Job):
     def answer(self, packed: Packed) -> tuple[Selection, Scores]:
         """Returns the picks, and every feature's relevance."""
         options, k, fit = self.options, self.k, packed.fit
+        if fit.has_several_labels:
+            check_method_for_labels(options.method)
         most = k if isinstance(k, int) else len(fit.schema.names)
         include, exclude = named_features(fit.schema, most, options)
         found = packed.score(options)

@@ -1,14 +1,14 @@
 """Which feature of the whole data each feature of a group is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, offsets_of
 from gpu_mifs.inputs.names import require_unique
-from gpu_mifs.inputs.source import Schema
+from gpu_mifs.inputs.schema import Schema, joined_schemas
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,11 @@ class Numbering:
     features: list[Array]  # of each group
 
     @classmethod
-    def of(cls, schemas: Sequence[Schema], whole: Schema | None) -> "Numbering":
+    def of(cls, schemas: Sequence[Schema], leading: Schema) -> "Numbering":
         """Numbers the features in order, with the parts of dates after all others, as in a single group.
 
-        The `whole` schema is None for a table, whose features are known only once its columns are typed.
+        `leading` is the schema of the first features. The others are a table's columns, whose features are
+        known only to the groups, once they have typed them.
         """
         starts = offsets_of([len(own.names) for own in schemas])
         is_date = np.concatenate(
@@ -30,11 +31,11 @@ class Numbering:
         )
         places = np.argsort(is_date, kind="stable")
         numbers = np.argsort(places, kind="stable")
-        if whole is None:
-            names = [name for own in schemas for name in own.names]
-            require_unique(names)
-            dates = {name: date for own in schemas for name, date in own.dates.items()}
-            whole = Schema("table", [names[place] for place in places.tolist()], dates)
+        others = [own for own, start in zip(schemas, starts, strict=False) if start >= len(leading.names)]
+        whole = joined_schemas([leading, *others])
+        if others:
+            require_unique(whole.names)
+            whole = replace(whole, names=[whole.names[place] for place in places.tolist()])
         return cls(whole, starts, places, [numbers[start:stop] for start, stop in pairwise(starts)])
 
     def home(self, feature: int) -> tuple[int, int]:

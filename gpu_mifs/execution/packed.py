@@ -10,7 +10,6 @@ from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.binning.fitted import FittedBins
-from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import OptionError
 from gpu_mifs.execution import group_tasks as tasks
 from gpu_mifs.execution.numbering import Numbering
@@ -18,7 +17,7 @@ from gpu_mifs.execution.pool import GroupedPool
 from gpu_mifs.execution.runners import Deferred, Handle, LocalRunner, Runner, value_of
 from gpu_mifs.execution.settings import Settings
 from gpu_mifs.execution.store import Held
-from gpu_mifs.inputs.source import Schema
+from gpu_mifs.inputs.schema import Schema
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.selection.greedy import LocalPool, Pool
@@ -40,7 +39,7 @@ class Packed:
     runner: Runner
     groups: list[Handle]  # deferred ones are packed anew for each question
     size: tuple[int, int, int]  # the rows, the columns and the classes of the input
-    schema: Schema | None  # unless only the groups know it
+    schema: Schema  # of the features that are known before the groups are packed; see `Numbering.of`
     options: dict[str, Any]  # that decided how it was read and binned
     # Data in one resident group needs neither of these.
     target: Handle = None
@@ -70,7 +69,7 @@ class Packed:
             self.size[0] - self.fit.rows_left_out * (not self.resident),
             len(self.fit.schema.names),
         )
-        size = f"{rows:,} rows, {features:,} features, {self.size[2]:,} classes"
+        size = f"{rows:,} rows, {features:,} features, {len(self.fit.labels):,} classes"
         groups = "" if self.resident else f", in {len(self.groups):,} groups"
         return f"<Packed: {size}{groups}, on {self.backend_name}>"
 
@@ -138,7 +137,8 @@ class Packed:
         )
 
     def score(self, options: Options, chance_in_tables: bool = False) -> Findings:
-        return self._gathered(self._ask(score_features, self._sent(options), chance_in_tables))
+        with_chance = chance_in_tables and self.schema.kind == "table" and options.alpha == 1
+        return self._gathered(self._ask(score_features, self._sent(options), with_chance))
 
     def score_each_class(self, options: Options) -> dict[int, Findings]:
         answers = self._ask(score_each_class, self._sent(options))
@@ -150,7 +150,7 @@ class Packed:
             backend = group.backend
 
             def nulls(first: int, count: int) -> Array:
-                def draw(start: int, number: int) -> Contexts:
+                def draw(start: int, number: int) -> Array:
                     return shuffled(group.classes, options.seed, first + start, number, backend.threads)
 
                 return null_scores(group, options, count, draw)

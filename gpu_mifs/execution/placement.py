@@ -1,34 +1,35 @@
 """Decides how a call's data is packed: as one resident group, in several groups, or on a cluster."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs._helpers.limits import LEAST_MEMORY
-from gpu_mifs._helpers.memory import SURELY_FITS, host_budget
+from gpu_mifs._helpers.memory import SURELY_FITS, host_budget, require_room
 from gpu_mifs._helpers.progress import log
 from gpu_mifs._helpers.threads import arrow_threads
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.backends.cuda.memory import ran_out, release_unused
-from gpu_mifs.errors import BackendError, InputError
+from gpu_mifs.errors import BackendError, InputError, warn
 from gpu_mifs.execution.jobs import Job
 from gpu_mifs.execution.packed import Packed
 from gpu_mifs.execution.settings import FEATURE_BYTES, ROW_BYTES
-from gpu_mifs.inputs.containers import library_of
+from gpu_mifs.inputs.containers import is_table, library_of
 from gpu_mifs.inputs.dataset import Dataset, Reading
-from gpu_mifs.inputs.files import Files, is_path, list_files
+from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.leaks import warn_if_target_is_a_feature
+from gpu_mifs.inputs.parts import parts_of, require_no_columns
 from gpu_mifs.inputs.source import (
     Source,
-    column_named,
     load_dataset,
     reading_for,
-    require_csv_for_its_options,
+    require_format_for_options,
     source_of,
 )
 from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
+from gpu_mifs.results.notes import notes_on
 
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
@@ -37,11 +38,14 @@ FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
 
 def run(job: Job, X: Any, y: Any) -> Any:
     """Packs the data and answers the job. If a GPU runs out of memory, starts again in smaller groups."""
-    placement = _placed(job, list_files(X) if is_path(X) else X, y)
+    placement = _placed(job, X, y)
     budget = placement.budget
     while True:
         try:
-            return job.answer(placement.packed(job, budget))
+            answer = job.answer(packed := placement.packed(job, budget))
+            for note in notes_on(packed.fit, y, X.format if isinstance(X, Files) else None):
+                warn(note)
+            return answer
         except (MemoryError, RuntimeError) as error:
             if not ran_out(error):  # the host's lack of memory says nothing about groups
                 raise
@@ -80,7 +84,7 @@ class OnThisMachine:
 def _placed(job: Job, X: Any, y: Any) -> Any:
     """Returns what has a `budget` to start with, and gives the data `packed` within a budget."""
     options = job.options
-    require_csv_for_its_options(X, options)
+    require_format_for_options(X, options)
     if options.client is not None:
         from gpu_mifs.execution.cluster import OnCluster
 
@@ -92,14 +96,18 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
     ):
         return _in_chunks(X, y, size, job)
     with arrow_threads(options.threads, isinstance(X, Files) or options.text is not None):
-        dataset = load_dataset(X, y, options)
-        if options.text is not None:
-            size = column_named(dataset.features, options.text, "text").nbytes * _growth_of_text(options)
-            if size > SURELY_FITS * (options.memory_limit is None) and size > host_budget(
-                options.memory_limit
-            ):
-                return _in_chunks(dataset, y, size, job)
-        source = source_of(dataset, y, options, needs_target=job.needs_target)
+        dataset, part = load_dataset(X, y, options), None
+        if is_table(table := dataset.features):
+            parts, traits = parts_of(table.column_names, dataset.traits, y, options)
+            dataset, part = replace(dataset, traits=traits), parts[0]
+            size = sum(table[name].nbytes * _growth_of_text(options) for name in options.texts)
+            if len(parts) > 1 or (size and _is_too_large(size, options)):
+                return _in_chunks(dataset, y, size or table.nbytes, job)
+        else:
+            require_no_columns(y, options)
+        source = source_of(dataset, y, options, part, job.needs_target)
+    # Words no longer need their documents, which can be read again.
+    data = X if isinstance(X, Files) and options.texts and not options.transpose else dataset
     features = len(source.schema.names)
     reserved = job.reserve(features, 1)
     # A target that was named has been taken out already.
@@ -110,7 +118,7 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
     needed = source.values * _bytes_per_value(source, backend, job) + ROW_BYTES * source.rows
     needed += (FEATURE_BYTES * features + reserved) * (backend.name != "cuda")
     budget = SURELY_FITS if _is_small(needed, backend, options) else _budget(backend, options)
-    return OnThisMachine(dataset, y, backend, budget, source, needed)
+    return OnThisMachine(data, y, backend, budget, source, needed)
 
 
 def _in_chunks(data: Files | Dataset, y: Any, size: float, job: Job) -> OnThisMachine:
@@ -126,6 +134,12 @@ def size_if_better_in_chunks(files: Files, reading: Reading, options: Options, p
     if options.memory_limit is None and files.size() < SURELY_SMALL:
         return None
     size = readers.bytes_once_read(files, reading)
+    if reading.transposed:
+        needed = 2 * (size or files.size() * BYTES_PER_PACKED_BYTE)
+        require_room(
+            needed, options.memory_limit, f"the values of {files.paths[0]}, read whole to be transposed,"
+        )
+        return None
     # Compression may hide any size, so under a limit that was asked for nothing is left to chance.
     is_unsafe = size is None and options.memory_limit is not None
     size = files.size() * BYTES_PER_PACKED_BYTE if size is None else size
@@ -140,10 +154,14 @@ def size_if_better_in_chunks(files: Files, reading: Reading, options: Options, p
     return max(size, 1) if is_unsafe or size > host_budget(options.memory_limit) else None
 
 
-def _growth_of_text(options: Options) -> float:
-    from gpu_mifs.inputs.text import bytes_per_byte
+def _is_too_large(size: float, options: Options) -> bool:
+    return size > SURELY_FITS * (options.memory_limit is None) and size > host_budget(options.memory_limit)
 
-    return bytes_per_byte(options.ngrams)
+
+def _growth_of_text(options: Options) -> float:
+    from gpu_mifs.inputs.text.tokens import Tokenizer
+
+    return Tokenizer.of(options).bytes_per_byte
 
 
 def _bytes_per_value(source: Source, backend: Backend, job: Job) -> float:

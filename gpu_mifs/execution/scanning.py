@@ -15,19 +15,24 @@ from gpu_mifs._helpers.memory import return_freed_memory
 from gpu_mifs._helpers.threads import arrow_threads
 from gpu_mifs.execution.settings import Settings
 from gpu_mifs.execution.store import Held, Store
-from gpu_mifs.inputs import readers, text, unify
+from gpu_mifs.inputs import readers, unify
 from gpu_mifs.inputs.chunks import Chunk, LoadedTable, Outline, TableChunk, Tile
 from gpu_mifs.inputs.containers import is_table, read_container
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.matrix_tiles import tiles_of
-from gpu_mifs.inputs.source import column_named
+from gpu_mifs.inputs.names import KeyNames
+from gpu_mifs.inputs.parts import Part
 from gpu_mifs.inputs.sparse_chunks import SparseColumns, joined_columns
+from gpu_mifs.inputs.text.tokens import Tokenizer
+from gpu_mifs.inputs.text.words import count_words, slices_of
+from gpu_mifs.inputs.vectors import vector_matrix
 from gpu_mifs.packing.sparse_input import CleanMatrix, require_sound_structure
 
 SAMPLED_KEYS = 64  # of each chunk
 BYTES_PER_KEY = 96  # beside its own, while keys are united
 TOKENIZING_BYTES = 40  # for each byte of the documents, beside what their words take
+VECTOR_BYTES = 8  # for each byte of a column of vectors
 LEAST_DOCUMENT_BYTES, MOST_DOCUMENT_BYTES = 2**12, 2**28  # in one chunk
 GOLDEN_RATIO = 0.618034
 
@@ -37,7 +42,7 @@ class Request:
     """What a scan is to keep."""
 
     reading: Reading
-    target: str | None = None  # the column beside documents that holds their classes
+    part: Part | None = None  # the documents or vectors to expand, where the source is an earlier scan
     vocabulary: Sequence[str] | None = None  # the only words that matter, in ascending order
     as_sparse: bool = False  # for dense shards among sparse ones
 
@@ -48,7 +53,7 @@ class Scanned:
 
     store: Store
     features: list[Held] = field(default_factory=list)
-    targets: list[Held] = field(default_factory=list)  # arrays of labels, or chunks of one column
+    targets: list[Held] = field(default_factory=list)  # the labels that a matrix came with
     outline: Outline | None = None
     # Evenly spaced keys of sparse chunks, each with the bytes that uniting the keys up to the next will take.
     key_sample: list[tuple[Any, float]] = field(default_factory=list)
@@ -70,14 +75,12 @@ class Scanned:
 
 
 def scan(source: Any, request: Request, settings: Settings, room: int) -> Scanned:
-    """Reads files, a dataset or a part of a Dask collection. Chunks of `room` bytes in all stay in memory."""
+    """Reads files, a dataset, a Dask partition or a scan. Chunks of `room` bytes in all stay in memory."""
     backend, options = settings.host_backend(), settings.options
     scanned, is_borrowed = Scanned(Store(backend, room, 0)), isinstance(source, Dataset)
     with arrow_threads(options.threads):
         for chunk in _chunks(source, request, settings):
-            if options.text is not None:
-                _add_documents(scanned, chunk, request, settings, is_borrowed)
-            elif isinstance(chunk, Tile):
+            if isinstance(chunk, Tile):
                 _add_tile(scanned, chunk, request, settings, is_borrowed)
             else:
                 scanned.add(chunk, is_borrowed)
@@ -87,14 +90,12 @@ def scan(source: Any, request: Request, settings: Settings, room: int) -> Scanne
 
 
 def _chunks(source: Any, request: Request, settings: Settings) -> Iterator[Chunk]:
+    if request.part is not None:
+        return _expanded(source, request.part, request.vocabulary, settings)
     if isinstance(source, Files):
         return readers.chunks(source, request.reading, settings.budget)
     dataset = source if isinstance(source, Dataset) else read_container(source, as_table=True)
     features = dataset.features
-    if settings.options.text is not None:
-        column_named(features, settings.options.text, "text")
-        if request.target is not None:
-            column_named(features, request.target, "target")
     if is_table(features):
         return iter([LoadedTable(dataset)])
     if is_sparse(features):
@@ -106,37 +107,36 @@ def _chunks(source: Any, request: Request, settings: Settings) -> Iterator[Chunk
 def _add_tile(scanned: Scanned, tile: Tile, request: Request, settings: Settings, is_borrowed: bool) -> None:
     matrix, target = tile.dataset.features, tile.dataset.target
     if target is not None:
-        scanned.targets.append(scanned.store.put(target.copy()))
+        scanned.targets.append(scanned.store.put(target.copy() if isinstance(target, np.ndarray) else target))
     if is_sparse(matrix) or request.as_sparse:
-        scanned.add_sparse(_by_column(tile, "ids", settings))
+        scanned.add_sparse(_by_column(tile, "text" if request.part else "ids", settings))
     elif is_borrowed:
         scanned.add(tile, True)
     else:
         scanned.add(replace(tile, dataset=replace(tile.dataset, features=np.array(matrix, order="F"))), False)
 
 
-def _add_documents(
-    scanned: Scanned, chunk: Chunk, request: Request, settings: Settings, is_borrowed: bool
-) -> None:
-    options, marks = settings.options, None
-    assert options.text is not None
-    if not isinstance(chunk, TableChunk):
-        return column_named(None, options.text, "text")
-    if request.target is not None:
-        target = chunk.take([request.target])
-        marks = target.outline().decimal_marks
-        scanned.targets.append(Held(target) if is_borrowed else scanned.store.put(target))
-    size = settings.budget / 2 / (text.bytes_per_byte(options.ngrams) + TOKENIZING_BYTES)
-    size = int(min(max(size, LEAST_DOCUMENT_BYTES), MOST_DOCUMENT_BYTES))
-    for documents in chunk.documents(options.text, settings.budget):
-        for part in text.slices_of(documents, size):
-            matrix, words = text.count_words(
-                pa.chunked_array([part]), min_df=0, ngrams=options.ngrams, vocabulary=request.vocabulary
-            )
-            columns = _by_column(Tile.of_rows(Dataset(matrix, names=words)), "text", settings)
-            scanned.add_sparse(replace(columns, about=replace(columns.about, decimal_marks=marks)))
-            del matrix, words, columns
-            return_freed_memory(settings.budget)
+def _expanded(
+    table: Scanned, part: Part, vocabulary: Sequence[str] | None, settings: Settings
+) -> Iterator[Tile]:
+    """Yields the words or the vectors in one column of a table, some rows at a time."""
+    [name], tokenizer = part.columns, Tokenizer.of(settings.options)
+    growth = tokenizer.bytes_per_byte + TOKENIZING_BYTES if part.kind == "text" else VECTOR_BYTES
+    size = int(min(max(settings.budget / 2 / growth, LEAST_DOCUMENT_BYTES), MOST_DOCUMENT_BYTES))
+    for column in (own for held in table.features for own in held.get().column_parts(name, settings.budget)):
+        if part.kind == "text":
+            for documents in slices_of(column, size):
+                matrix, words, _ = count_words(
+                    [pa.chunked_array([documents])], tokenizer, vocabulary=vocabulary
+                )
+                yield Tile.of_rows(Dataset(matrix, names=KeyNames(words)))
+                del matrix, words
+        else:
+            step = max(len(column) * size // max(column.nbytes, 1), 1)
+            for start in range(0, len(column), step):
+                yield Tile.of_rows(
+                    Dataset(vector_matrix(column[start : start + step], name), origin=f"column {name!r}")
+                )
 
 
 def _by_column(tile: Tile, kind_of_names: str, settings: Settings) -> SparseColumns:
@@ -177,10 +177,10 @@ def keys_between(scanned: Scanned, low: Any, high: Any) -> Iterator[tuple[pa.Arr
 
 
 def united_keys(
-    least_holders: int, budget: int, *parts: Iterable[tuple[pa.Array, Array]]
+    frequencies: unify.Frequencies, budget: int, *parts: Iterable[tuple[pa.Array, Array]]
 ) -> unify.Vocabulary:
     return_freed_memory(budget)
-    return unify.united(list(chain(*parts)), least_holders)._replace(places=[])
+    return unify.united(list(chain(*parts)), frequencies)._replace(places=[])
 
 
 def columns_of(scanned: Scanned, wanted: Any, are_kept: bool) -> Iterator[Chunk]:
@@ -200,11 +200,13 @@ def joined_table(
     return_freed_memory(settings.budget)
     with arrow_threads(settings.options.threads):
         tables = [part.load() for part in chain(*parts)]
-        if outline.decimal_marks is None:
-            return unify.joined(tables)
+        if not outline.is_raw:
+            return replace(
+                (unify.joined_loosely if outline.is_loose else unify.joined)(tables), traits=outline.traits
+            )
         from gpu_mifs.inputs.delimited.reader import typed_cells
 
-        return typed_cells(tables, reading, outline.decimal_marks)
+        return typed_cells(tables, reading, outline.traits)
 
 
 def joined_matrix(outline: Outline, entries: Array, settings: Settings, *parts: Iterable[Any]) -> Dataset:

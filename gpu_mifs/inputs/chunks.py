@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, as_slice
 from gpu_mifs.inputs.dataset import Dataset
+from gpu_mifs.inputs.traits import NO_TRAITS, Traits
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Outline:
     is_sparse: bool = False
     labels: str = "no"  # that a matrix comes with: "no", "numeric" or "text"
     chunks: int = 1
-    # Of a CSV file's cells, which are still text: the decimal marks that its first rows prove, and the
-    # columns that have neither a name nor a value.
-    decimal_marks: frozenset[str] | None = None
-    empty_columns: frozenset[str] = frozenset()
+    traits: Traits = NO_TRAITS
+    is_raw: bool = False  # whether the cells are a CSV file's, and still text
+    is_loose: bool = False  # whether chunks may differ in their columns and types, as JSON's do
+    empty_columns: frozenset[str] = frozenset()  # with neither a name nor a value
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Outline":
@@ -37,12 +38,16 @@ class Outline:
             sizes = dict(
                 zip(features.column_names, (column.nbytes for column in features.columns), strict=True)
             )
-            return cls(dataset.origin, "table", len(features), sizes)
+            return cls(dataset.origin, "table", len(features), sizes, traits=dataset.traits)
         is_sparse, (rows, width) = hasattr(features, "tocsr"), features.shape
-        labels = "no" if target is None else "text" if target.dtype.kind in "SU" else "numeric"
+        labels = "no" if target is None else "text" if _holds_text(target) else "numeric"
         return cls(
             dataset.origin, "matrix", rows, {}, width, features.dtype, not is_sparse, is_sparse, labels
         )
+
+
+def _holds_text(labels: Any) -> bool:
+    return isinstance(labels, np.ndarray) and labels.dtype.kind in "SU"
 
 
 class Chunk(ABC):
@@ -62,7 +67,7 @@ class TableChunk(Chunk):
     @abstractmethod
     def load(self) -> Dataset: ...
 
-    def documents(self, column: str, budget: int) -> Iterator[Any]:
+    def column_parts(self, column: str, budget: int) -> Iterator[Any]:
         """Yields a column in parts, where it need not be loaded all at once."""
         part = self.take([column])
         assert isinstance(part, TableChunk)

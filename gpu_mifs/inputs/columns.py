@@ -1,6 +1,6 @@
 """A table's columns as features: numbers, categories, and the parts of dates."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from gpu_mifs._helpers.arrays import Array, value_dtype
-from gpu_mifs._helpers.arrow import null_mask, text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.arrow import is_list, is_text, null_mask, text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.errors import InputError
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -90,7 +90,12 @@ def plain_column(data: pa.ChunkedArray, what: str) -> pa.ChunkedArray:
     if types.is_run_end_encoded(kind):
         return plain_column(pc.run_end_decode(data), what)
     if types.is_nested(kind) or types.is_interval(kind):
-        raise InputError(f"{what} holds {kind} values; drop it, or split it into plain columns")
+        mend = (
+            "name it with text"
+            if is_list(kind) and is_text(kind.value_type)
+            else "split it into plain columns"
+        )
+        raise InputError(f"{what} holds {kind} values; leave it out with drop, or {mend}")
     if types.is_string_view(kind) or types.is_binary_view(kind):
         return data.cast(pa.large_string() if types.is_string_view(kind) else pa.large_binary())
     if getattr(kind, "tz", None):
@@ -106,10 +111,16 @@ def plain_column(data: pa.ChunkedArray, what: str) -> pa.ChunkedArray:
     return data
 
 
-def table_features(table: pa.Table, date_parts: Sequence[str]) -> list[Column]:
-    """The parts of dates come after all other columns."""
+def table_features(table: pa.Table, date_parts: Sequence[str], coded: Container[str]) -> list[Column]:
+    """The parts of dates come after all other columns. The numbers in the `coded` columns are categories."""
     columns = [
-        Column(name, plain_column(data, f"column {name!r}"))
+        Column(
+            name,
+            plain_column(
+                data.dictionary_encode() if name in coded and is_number(data.type) else data,
+                f"column {name!r}",
+            ),
+        )
         for name, data in zip(table.column_names, table.columns, strict=True)
     ]
     plain = [column for column in columns if not is_date(column.data.type)]

@@ -1,6 +1,6 @@
 """From the containers that callers hold to a dense matrix, a sparse one or an Arrow table.
 
-pandas, Polars and PyTorch are recognized by what they offer, so none is imported here.
+pandas, Polars, PyTorch and Hugging Face's datasets are recognized by what they offer, so none is imported here.
 """
 
 from collections.abc import Iterable, Mapping, Set
@@ -12,6 +12,7 @@ from gpu_mifs._helpers.arrays import is_sparse, on_device
 from gpu_mifs.errors import InputError, one_line
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.names import require_unique
+from gpu_mifs.inputs.traits import NO_TRAITS, not_features
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,18 +38,19 @@ def read_container(container: Any, *, as_table: bool = False) -> Dataset:
         return Dataset(_checked(container))
     if library_of(container) == "pandas" and container.ndim == 2:
         return _from_pandas(container, as_table)
+    if library_of(container) == "datasets":
+        return _from_hugging_face(container)
     if isinstance(container, Mapping):
-        return Dataset(_table(container.items()))
+        return _described(_table(container.items()))
     if library_of(container) == "polars" and hasattr(container, "collect"):
         raise InputError("X is a lazy frame; call .collect() on it")
     if library_of(container) == "polars" and hasattr(container, "get_columns"):
-        return Dataset(_table((column.name, column) for column in container.get_columns()))
+        return _described(_table((column.name, column) for column in container.get_columns()))
     if hasattr(container, "schema") and hasattr(container, "__arrow_c_stream__"):
         import pyarrow as pa
 
         table = container if isinstance(container, pa.Table) else pa.table(container)
-        require_unique(table.column_names)
-        return Dataset(table)
+        return _described(table)
     matrix = as_array(container, "X")
     if matrix.dtype.names and matrix.ndim == 1:
         return Dataset(_table((name, matrix[name]) for name in matrix.dtype.names))
@@ -145,13 +147,35 @@ def _table(columns: Iterable[tuple[Any, Any]]) -> "pa.Table":
     return pa.Table.from_arrays([values for _, values in named], [name for name, _ in named])
 
 
+def _described(table: "pa.Table") -> Dataset:
+    from gpu_mifs.inputs.arrow_metadata import traits_in
+
+    require_unique(table.column_names)
+    return Dataset(table, traits=traits_in(table.schema))
+
+
+def _from_hugging_face(dataset: Any) -> Dataset:
+    if isinstance(dataset, Mapping):
+        raise InputError(
+            f"X holds a data set's splits; pass one, such as X[{next(iter(dataset), 'train')!r}]"
+        )
+    if not hasattr(dataset, "num_rows"):
+        raise InputError("X is a streamed data set; load it without streaming, or pass the path of its files")
+    # Slicing applies a shuffle or a filter, which the table underneath has not had.
+    table = dataset.with_format("arrow")[:]
+    return _described(table.replace_schema_metadata(dataset.features.arrow_schema.metadata))
+
+
 def _from_pandas(frame: Any, as_table: bool) -> Dataset:
     dtypes = set(frame.dtypes)
-    if dtypes and not as_table:
-        names = [str(name) for name in frame.columns]
+    if (
+        dtypes
+        and not as_table
+        and not not_features(names := [str(name) for name in frame.columns], NO_TRAITS)
+    ):
         require_unique(names)
         if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
             return Dataset(_checked(frame.sparse.to_coo()), names=names)
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
             return Dataset(_checked(frame.to_numpy()), names=names)
-    return Dataset(_table(frame.items()))
+    return _described(_table(frame.items()))

@@ -34,7 +34,7 @@ _BYTES_PER_BYTE = {"npy": 4, "npz": 6, "MATLAB": 6, "Matrix Market": 8}
 def read(files: Files, reading: Reading) -> Dataset:
     shards = []
     for number, path in enumerate(files.paths):
-        shards.append(_read_file(path, files.format))
+        shards.append(_read_file(path, files.format, reading.transposed))
         if files.format == "npy" and number >= MOST_MAPPED_SHARDS:
             shards[-1] = replace(shards[-1], features=np.array(shards[-1].features))
     return joined(shards)
@@ -54,7 +54,7 @@ def chunks(files: Files, reading: Reading, budget: int) -> Iterator[Chunk]:
                 require_room(
                     needed, budget, f"the arrays of {path}, which cannot be read in parts,", "save it as CSR"
                 )
-                tiles = tiles_of(_read_file(path, files.format), budget)
+                tiles = tiles_of(_read_file(path, files.format, reading.transposed), budget)
             for tile in tiles:
                 _checked(tile.dataset.features, str(path))
                 yield tile
@@ -75,14 +75,14 @@ def _content_bytes(path: Path, format_name: str) -> int:
         return sum(variable.content_bytes() for variable in variables) or size_of(path)
 
 
-def _read_file(path: Path, format_name: str) -> Dataset:
+def _read_file(path: Path, format_name: str, transposed: bool) -> Dataset:
     with naming_faults(path):
         if format_name == "Matrix Market":
             from gpu_mifs.inputs.matrix_market import read_market
 
             dataset = Dataset(_checked(read_market(path), str(path)))
         else:
-            dataset = {"npy": _read_npy, "npz": _read_npz, "MATLAB": _read_mat}[format_name](path)
+            dataset = {"npy": _read_npy, "npz": _read_npz, "MATLAB": _read_mat}[format_name](path, transposed)
     return replace(dataset, origin=str(path))
 
 
@@ -154,14 +154,14 @@ def as_labels(values: Any, where: str) -> NDArray[Any]:
     return _in_native_order(values)
 
 
-def _read_npy(path: Path) -> Dataset:
+def _read_npy(path: Path, transposed: bool) -> Dataset:
     return Dataset(_checked(load_npy(path), str(path)))
 
 
-def _read_npz(path: Path) -> Dataset:
+def _read_npz(path: Path, transposed: bool) -> Dataset:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         if not _SCIPY_MEMBERS.issubset(archive):
-            return _from_variables(dict(archive), path)
+            return _from_variables(dict(archive), path, transposed)
     from scipy import sparse
 
     return Dataset(_checked(sparse.load_npz(path), str(path)))
@@ -196,19 +196,32 @@ def _npz_tiles(path: Path, budget: int, stack: ExitStack) -> Iterator[Tile] | No
     return None
 
 
-def _mat_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
-    from scipy.io import loadmat, whosmat
+def _mat_variables(path: Path) -> tuple[dict[str, matlab.Variable], dict[str, Sequence[int]]]:
+    """Returns the file's variables and their shapes, by name. There are none unless it is in version 5."""
+    from scipy.io import whosmat
 
     if not (variables := matlab.variables(path)):
+        return {}, {}
+    listing = zip(whosmat(str(path), appendmat=False), variables, strict=True)
+    named = [(name, shape, variable) for (name, shape, _), variable in listing if name[:2] != "__"]
+    return {name: variable for name, _, variable in named}, {name: shape for name, shape, _ in named}
+
+
+def _loaded(variable: matlab.Variable) -> dict[str, Any]:
+    from scipy.io import loadmat
+
+    return loadmat(variable.alone())
+
+
+def _mat_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
+    variables, shapes = _mat_variables(path)
+    if not variables:
         return None
-    listing = whosmat(str(path), appendmat=False)
-    shapes = {name: shape for name, shape, _ in listing if name[:2] != "__"}
     matrix, target = _roles(shapes, path)
-    variable = variables[[name for name, *_ in listing].index(matrix)]
-    if not variable.has_plain_arrays():
+    if not variables[matrix].has_plain_arrays():
         return None
-    labels = loadmat(str(path), appendmat=False, variable_names=[target]) if target else {}
-    return variable.tiles(_tiler(path, shapes[matrix], labels, target, budget))
+    labels = _loaded(variables[target]) if target else {}
+    return variables[matrix].tiles(_tiler(path, shapes[matrix], labels, target, budget))
 
 
 def _tiler(path: Path, shape: Sequence[int], variables: Any, target: str | None, budget: int) -> Tiler:
@@ -216,20 +229,26 @@ def _tiler(path: Path, shape: Sequence[int], variables: Any, target: str | None,
     return Tiler(str(path), (shape[0], shape[1]), _labels(variables, target, shape, path), budget)
 
 
-def _read_mat(path: Path) -> Dataset:
+def _read_mat(path: Path, transposed: bool) -> Dataset:
     from scipy.io import loadmat
 
+    variables, shapes = _mat_variables(path)
     try:
-        variables = loadmat(str(path), appendmat=False)
+        if variables:
+            loaded = {name: _loaded(variables[name])[name] for name in _roles(shapes, path) if name}
+        else:
+            loaded = {
+                name: own for name, own in loadmat(str(path), appendmat=False).items() if name[:2] != "__"
+            }
     except NotImplementedError:
         raise InputError(f"{path} is in MATLAB's 7.3 format; save it with save(..., '-v7')") from None
-    return _from_variables({name: value for name, value in variables.items() if name[:2] != "__"}, path)
+    return _from_variables(loaded, path, transposed)
 
 
-def _from_variables(variables: Mapping[str, Any], path: Path) -> Dataset:
+def _from_variables(variables: Mapping[str, Any], path: Path, transposed: bool) -> Dataset:
     name, target = _roles({name: value.shape for name, value in variables.items()}, path)
     matrix = _checked(variables[name], f"{name!r} in {path}")
-    return Dataset(matrix, _labels(variables, target, matrix.shape, path))
+    return Dataset(matrix, _labels(variables, target, matrix.shape[:: -1 if transposed else 1], path))
 
 
 def _roles(shapes: Mapping[str, Sequence[int]], path: Path) -> tuple[str, str | None]:
@@ -252,7 +271,11 @@ def _labels(variables: Mapping[str, Any], name: str | None, shape: Sequence[int]
         return None
     target = as_labels(variables[name], f"{name!r} in {path}")
     if len(target) != shape[0]:
-        mend = "transpose the matrix" if len(target) == shape[1] else "give one label for each row"
+        mend = (
+            "pass transpose=True if its rows are features"
+            if len(target) == shape[1]
+            else "give one label for each row"
+        )
         raise InputError(f"{path} has {len(target):,} labels in {name!r} for {shape[0]:,} rows; {mend}")
     return target
 

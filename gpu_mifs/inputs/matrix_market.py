@@ -33,11 +33,25 @@ def _parsed(path: Path, content: bytes, first_line: int) -> Any:
     if stray := numbers.translate(None, b"0123456789+-.eE \t\nnaifNAIFty")[:1]:
         line = content.count(b"\n", 0, len(content) - len(numbers) + numbers.index(stray)) + first_line
         raise InputError(f"{path}, line {line}: {chr(stray[0])!r} is no part of a number; write them as 1.5")
+    if re.match(rb"(?i).*\b(integer|pattern)\b", content):
+        content = _as_declared(path, content, numbers)
     del numbers
     rows, features, *_, symmetry = mminfo(io.BytesIO(content))
     if not rows or (symmetry != "general" and rows != features):
         raise InputError(f"{path} declares a {symmetry} matrix of {rows} by {features}; correct its header")
     return mmread(io.BytesIO(content))
+
+
+def _as_declared(path: Path, content: bytes, numbers: bytes) -> bytes:
+    """Declares as real the integers that R spells 1e+05. SciPy would stop at the `e`, or skip a value."""
+    banner, rest = content.split(b"\n", 1)
+    if b"pattern" in banner.lower():
+        if re.match(rb"\s*.+\n\s*\S+[ \t]+\S+[ \t]+\S", numbers):
+            raise InputError(f"{path} declares a pattern, but lists values; correct its header")
+        return content
+    if not any(sign in numbers for sign in b".eEnNiI"):
+        return content
+    return re.sub(rb"(?i)(unsigned-)?integer", b"real", banner) + b"\n" + rest
 
 
 def market_tiles(path: Path, budget: int) -> Iterator[Tile] | None:

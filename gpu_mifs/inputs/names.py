@@ -28,17 +28,21 @@ class IndexNames(Sequence[str]):
 class KeyNames(Sequence[str]):
     """The ids or the words in an Arrow array, as names that are made only when they are read."""
 
-    def __init__(self, keys: Any) -> None:
-        self.keys = keys
+    def __init__(self, keys: Any, prefix: str = "", suffix: str = "") -> None:
+        self.keys, self._prefix, self._suffix = keys, prefix, suffix
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, index: Any) -> Any:
-        return KeyNames(self.keys[index]) if isinstance(index, slice) else str(self.keys[index].as_py())
+        return (
+            KeyNames(self.keys[index], self._prefix, self._suffix)
+            if isinstance(index, slice)
+            else f"{self._prefix}{self.keys[index].as_py()}{self._suffix}"
+        )
 
     def __iter__(self) -> Iterator[str]:
-        return map(str, self.keys.to_pylist())
+        return (f"{self._prefix}{key}{self._suffix}" for key in self.keys.to_pylist())
 
 
 def require_unique(names: Sequence[str]) -> None:
@@ -47,10 +51,11 @@ def require_unique(names: Sequence[str]) -> None:
         raise InputError(f"more than one column is named {repeated!r}; rename or drop the others")
 
 
-def require_columns(columns: Sequence[str], wanted: Sequence[Any], role: str) -> None:
+def require_columns(columns: Sequence[str], wanted: Sequence[Any], role: str = "") -> None:
     for name in wanted:
         if name not in columns:
-            raise InputError(f"there is no {role} column {name!r}; {suggestion(str(name), columns)}")
+            what = f"{role} column".lstrip()
+            raise InputError(f"there is no {what} {name!r}; {suggestion(str(name), columns)}")
 
 
 def find_features(keys: Sequence[Any], names: Sequence[str], option: str) -> list[int]:

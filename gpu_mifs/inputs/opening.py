@@ -31,15 +31,17 @@ def open_bytes(path: Path) -> Any:
     return pa.input_stream(path, codec)
 
 
-def open_text(path: Path) -> io.TextIOWrapper:
-    """Opens the decompressed file as UTF-8, with every kind of line end as a newline."""
-    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", errors="replace")
+def open_text(path: Path, encoding: str | None = None, errors: str = "replace") -> io.TextIOWrapper:
+    """Opens the decompressed file, by default as UTF-8, with every kind of line end as a newline."""
+    return io.TextIOWrapper(open_bytes(path), encoding or "utf-8-sig", errors)
 
 
-def line_blocks(path: Path, size: int) -> Iterator[tuple[int, bytes]]:
-    """Yields blocks of whole lines of about `size` bytes, each with the number of its first line."""
+def line_blocks(
+    path: Path, size: int, encoding: str | None = None, errors: str = "replace"
+) -> Iterator[tuple[int, bytes]]:
+    """Yields UTF-8 blocks of whole lines of about `size` bytes, each with its first line's number."""
     line, longest = 1, limits.MAX_LINE_BYTES
-    with open_text(path) as file:
+    with open_text(path, encoding, errors) as file:
         while text := file.read(size):
             rest = file.readline(longest)
             block = (text + rest).encode()
@@ -59,7 +61,13 @@ def naming_faults(path: Path) -> Iterator[None]:
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         reason = "does not exist" if isinstance(error, FileNotFoundError) else "may not be opened"
         raise InputError(f"{path} {reason}; check the path and its permissions") from error
-    except Exception as error:  # on a damaged file, the format libraries raise nearly every kind
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is damaged, or is not in {error.encoding}; check it, or name its --encoding"
+        ) from error
+    except (KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # on a damaged file, the format libraries raise nearly every kind
         reason = one_line(error)[:160] or type(error).__name__
         raise InputError(
             f"{path} cannot be read ({reason}); if it is cut short or damaged, copy or save it again"

@@ -4,9 +4,11 @@ A reader is a module with three functions, which the functions here call and des
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
+from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.chunks import Chunk
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.files import Files
@@ -15,13 +17,26 @@ _READERS = {
     "CSV": "delimited.reader",
     "Parquet": "table_files",
     "Arrow": "table_files",
+    "JSON": "json_files",
+    "Excel": "workbooks",
+    "ARFF": "arff",
+    "class folders": "corpora",
+    "fastText": "corpora",
+    "lines": "corpora",
     "svmlight": "svmlight",
 }
 
 
 def read(files: Files, reading: Reading) -> Dataset:
     """Returns the files joined by rows: an Arrow table, or a matrix with its target if it has one."""
-    return _reader(files).read(files, reading)
+    if not reading.transposed:
+        return _reader(files).read(files, reading)
+    from gpu_mifs.inputs.transposing import transposed
+
+    if files.format == "svmlight":
+        raise OptionError("transpose does not apply to svmlight, whose rows have labels; leave it out")
+    everything = replace(reading, csv=replace(reading.csv, categories=()), columns=None, as_text=(), named=())
+    return transposed(_reader(files).read(files, everything), reading, files.format in ("CSV", "Excel"))
 
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[Chunk]:

@@ -1,26 +1,33 @@
 """From what a caller passed as X and y to named features and a target of the same length."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse
 from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError, OptionError
-from gpu_mifs.inputs.containers import as_array, as_column, is_table, library_of, read_container
+from gpu_mifs.inputs.containers import is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset, Reading
-from gpu_mifs.inputs.files import Files
-from gpu_mifs.inputs.names import IndexNames, require_columns, require_unique
+from gpu_mifs.inputs.files import MATRIX_FORMATS, Files
+from gpu_mifs.inputs.names import IndexNames, require_unique
+from gpu_mifs.inputs.parts import Part
+from gpu_mifs.inputs.schema import Origin, Schema
+from gpu_mifs.inputs.targets import target_of
+from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.options import Options
 
-
-@dataclass(frozen=True)
-class Schema:
-    """What the features are, which is how a selection finds them again in new data."""
-
-    kind: str  # "matrix" (by position), "table" (by name), "ids" (of an svmlight file) or "text"
-    names: Sequence[str]
-    dates: dict[str, tuple[str, str]] = field(default_factory=dict)  # feature: its column and part
+# The formats that some options are for. The others are for any table.
+_FORMATS_OF_OPTION = {
+    "delimiter": ["CSV"],
+    "quote": ["CSV"],
+    "header_row": ["CSV", "Excel"],
+    "sheet": ["Excel"],
+    "encoding": ["CSV", "ARFF", "class folders", "fastText", "lines"],
+}
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,25 @@ def load_dataset(X: Any, y: Any, options: Options) -> Dataset:
 
         return readers.read(X, reading_for(y, options))
     require_same_order(X, y)
-    return read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
+    dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
+    if not options.transpose:
+        return dataset
+    from gpu_mifs.inputs.transposing import transposed
+
+    return transposed(dataset, Reading(), is_raw=False)
 
 
 def reading_for(y: Any, options: Options) -> Reading:
-    text = [] if options.text is None else [options.text]
-    columns = list(dict.fromkeys([*text, y] if isinstance(y, str) else text)) if text else None
+    target, beside = (
+        [y] if isinstance(y, str) else [],
+        [] if options.columns == "rest" else options.columns or [],
+    )
+    takes_all = not options.texts or options.columns == "rest"
+    columns = None if takes_all else list(dict.fromkeys([*options.texts, *beside, *target]))
     # A dropped column stays text, so that nothing in it can be refused.
-    return Reading(options.csv, columns, [*text, *map(str, options.drop)])
+    as_text = [*options.texts, *options.drop, *(target if options.label_separator else ())]
+    named = [*target, *options.texts, *options.drop, *options.csv.categories]
+    return Reading(options.csv, columns, as_text, named=named, transposed=options.transpose)
 
 
 def require_same_order(X: Any, y: Any) -> None:
@@ -67,19 +85,31 @@ def require_same_order(X: Any, y: Any) -> None:
         )
 
 
-def require_csv_for_its_options(X: Any, options: Options) -> None:
-    given = [name for name in options.csv_names() if name != "encoding" or options.labels is None]
-    if given and not (isinstance(X, Files) and X.format == "CSV"):
-        mend = "use column_bins={name: 'categorical'}" if given[0] == "categories" else "leave it out"
-        raise OptionError(f"{given[0]} is for reading CSV files, and X is not one; {mend}")
+def require_format_for_options(X: Any, options: Options) -> None:
+    """Refuses the options for reading that say nothing about this kind of input."""
+    for name in options.csv_names():
+        formats, own = _FORMATS_OF_OPTION.get(name), X.format if isinstance(X, Files) else None
+        if formats and own not in formats and not (name == "encoding" and options.labels):
+            raise OptionError(f"{name} is for reading {formats[0]} files, and X is not one; leave it out")
+        is_numbers = getattr(getattr(X, "dtype", None), "kind", "O") in "biuf"
+        if not formats and (own in MATRIX_FORMATS or is_sparse(X) or is_numbers):
+            mend = "use column_bins={name: 'categorical'}" if name == "categories" else "leave it out"
+            raise OptionError(f"{name} is for the text in a table, and X is a matrix; {mend}")
 
 
-def source_of(dataset: Dataset, y: Any, options: Options, *, needs_target: bool = True) -> Source:
+def source_of(dataset: Dataset, y: Any, options: Options, part: Part | None, needs_target: bool) -> Source:
+    """Takes the features of one `part` of a table. Without one, every column is a feature."""
     rows = checked_rows(dataset.features.shape[0])
-    dataset = with_target(dataset, y, rows, options, needs_target)
-    features, schema = features_of(dataset, options)
+    target = target_of(dataset, y, rows, options, needs_target)
+    if not is_table(dataset.features):
+        features, schema = dataset.features, matrix_schema(dataset.features.shape[1], dataset.names, options)
+    elif part is None or part.kind == "table":
+        features, schema = _columns(dataset, part and part.columns, options)
+    else:
+        features, keys = expanded(dataset.features.column(part.columns[0]), part, options)
+        schema = named_part(part, keys, dataset.traits, options)
     require_features(len(schema.names))
-    return Source(features, dataset.target, schema, rows)
+    return Source(features, target, schema, rows)
 
 
 def require_features(features: int) -> None:
@@ -93,103 +123,68 @@ def checked_rows(rows: int) -> int:
     return rows
 
 
-def column_named(table: Any, name: str, role: str) -> Any:
-    if not is_table(table):
-        raise InputError(f"{name!r} names the {role} column, but X is a matrix; pass a table, or the values")
-    require_columns(table.column_names, [name], role)
-    return table.column(name)
+def matrix_schema(width: int, own_names: Sequence[str] | None, options: Options) -> Schema:
+    """`own_names` are those that the matrix came with: a list, or else the ids of an svmlight file."""
+    if options.names is not None:
+        return Schema("table", given_names(options.names, width))
+    if own_names is None:
+        return Schema("matrix", IndexNames(width))
+    return Schema("table" if isinstance(own_names, list) else "ids", own_names)
 
 
-def features_beside(columns: Sequence[str], y: Any, options: Options) -> list[str]:
-    """Returns the columns of a table that are neither its target nor dropped."""
-    target = [y] if isinstance(y, str) else []
-    require_columns(columns, target, "target")
-    require_columns(columns, options.drop, "dropped")
-    others = {*target, *options.drop}
-    return [name for name in columns if name not in others]
+def expanded(column: Any, part: Part, options: Options) -> tuple[Any, Any]:
+    """Returns the matrix of a column of documents or vectors, and an Arrow array of its words or positions."""
+    if part.kind == "vectors":
+        from gpu_mifs._helpers.arrow import to_arrow
+        from gpu_mifs.inputs.vectors import vector_matrix
+
+        matrix = vector_matrix(column, part.columns[0])
+        return matrix, to_arrow(np.arange(matrix.shape[1]))
+    from gpu_mifs.inputs.text.tokens import Tokenizer
+    from gpu_mifs.inputs.text.words import count_words
+    from gpu_mifs.inputs.unify import Frequencies
+
+    frequencies = Frequencies(options.min_df, options.max_df)
+    matrix, words, most_holders = count_words([column], Tokenizer.of(options), frequencies)
+    frequencies.require_words(len(words), most_holders)
+    return matrix, words
 
 
-def with_target(dataset: Dataset, y: Any, rows: int, options: Options, needed: bool) -> Dataset:
-    """Returns the dataset with its target taken out of the table, read from `labels`, or given as `y`."""
-    dataset = _with_given_target(dataset, y, rows, options)
-    if dataset.target is None and needed:
-        mend = (
-            "name its column with y or --target" if is_table(dataset.features) else "pass y, or --labels FILE"
-        )
-        raise InputError(f"there is no target; {mend}")
-    if dataset.target is not None and len(dataset.target) != rows:
-        raise InputError(
-            f"X has {rows:,} rows, but y has {len(dataset.target):,}; give one class for each row"
-        )
-    return dataset
+def named_part(part: Part, keys: Any, traits: Traits, options: Options) -> Schema:
+    """As `Part.schema`, with any `names` that were given for the entries of vectors."""
+    schema = part.schema(keys, traits)
+    if options.names is None or part.kind == "text":
+        return schema
+    return replace(schema, names=given_names(options.names, len(keys)))
 
 
-def _with_given_target(dataset: Dataset, y: Any, rows: int, options: Options) -> Dataset:
-    if options.labels is not None:
-        if y is not None:
-            raise OptionError("both a target and labels are given; leave one out")
-        from gpu_mifs.inputs.labels import read_labels
-
-        y = read_labels(options.labels, rows, type(options.csv)(encoding=options.csv.encoding))
-    if isinstance(y, str):
-        if y == options.text:
-            raise OptionError(
-                f"{y!r} is both the text and the target; name the column of classes as the target"
-            )
-        target = column_named(dataset.features, y, "target")
-        return replace(dataset, features=dataset.features.drop_columns([y]), target=target)
-    y = dataset.target if y is None else y
-    return dataset if y is None else replace(dataset, target=_as_target(y))
-
-
-def _as_target(y: Any) -> Any:
-    if library_of(y) in ("pandas", "polars", "pyarrow") and len(getattr(y, "shape", ())) < 2:
-        return as_column(y, "y")
-    if is_sparse(y):
-        y = (y.get() if is_on_gpu(y) else y).toarray() if 1 in y.shape else y
-    array = y if is_sparse(y) else as_array(y, "y")
-    if len(array.shape) == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if len(array.shape) != 1:
-        raise InputError(f"y must hold one class for each row, not have the shape {tuple(array.shape)}")
-    return array if array.dtype.kind in "biuf" and not hasattr(array, "mask") else as_column(array, "y")
-
-
-def features_of(dataset: Dataset, options: Options) -> tuple[Any, Schema]:
-    features = dataset.features
-    if options.text is not None:
-        from gpu_mifs.inputs.text import count_words
-
-        documents = column_named(features, options.text, "text")
-        matrix, words = count_words(documents, min_df=options.min_df, ngrams=options.ngrams)
-        return matrix, Schema("text", words)
-    for name in options.drop:
-        column_named(features, name, "dropped")
-    features = features.drop_columns(list(dict.fromkeys(options.drop))) if options.drop else features
-    names = None if options.names is None else given_names(options.names, features.shape[1])
-    if not is_table(features):
-        if names is None and dataset.names is None:
-            return features, Schema("matrix", IndexNames(features.shape[1]))
-        by_id = names is None and not isinstance(dataset.names, list)
-        return features, Schema(
-            "ids" if by_id else "table", cast(Sequence[str], dataset.names) if names is None else names
-        )
+def _columns(dataset: Dataset, names: list[str] | None, options: Options) -> tuple[Any, Schema]:
     from gpu_mifs.inputs.columns import table_features
 
-    columns = table_features(
-        features if names is None else features.rename_columns(names), options.date_parts
-    )
-    dates = {column.name: (column.source, column.part) for column in columns if column.part is not None}
-    return columns, Schema("table", [column.name for column in columns], dates)
+    table, traits = dataset.features, dataset.traits
+    table = table if names is None or names == table.column_names else table.select(names)
+    if not (traits.is_typed or options.as_given):
+        from gpu_mifs.inputs.cells.frames import with_text_typed
+
+        table, traits = with_text_typed(table, options.csv, traits)
+    if options.names is not None:
+        table = table.rename_columns(given_names(options.names, table.num_columns))
+    columns = table_features(table, options.date_parts, traits.class_names)
+    dates = {column.name: Origin("date", column.source, column.part) for column in columns if column.part}
+    types = {column.source: column.data.type for column in columns}
+    return columns, Schema("table", [column.name for column in columns], dates, (), types, traits)
 
 
 def given_names(given: Any, features: int) -> list[str]:
-    if isinstance(given, str) or not hasattr(given, "__iter__"):
-        raise OptionError(f"names must be a list with a name for each feature, not {given!r}")
+    if isinstance(given, str | os.PathLike):
+        from gpu_mifs.inputs.labels import read_names
+
+        given = read_names(given, features)
+    if not hasattr(given, "__iter__"):
+        raise OptionError(f"names must be a file, or a list with a name for each feature, not {given!r}")
     names = [str(name) for name in given]
     if len(names) != features:
-        raise OptionError(
-            f"names has {len(names):,} entries, but X has {features:,} features; give one for each"
-        )
+        mend = "give one for each, or pass transpose=True if the rows are the features"
+        raise OptionError(f"names has {len(names):,} entries, but X has {features:,} features; {mend}")
     require_unique(names)
     return names

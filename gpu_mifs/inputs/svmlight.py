@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gpu_mifs._helpers.arrays import Array, index_dtype, offsets_of
+from gpu_mifs._helpers.arrays import Array, index_dtype, offsets_of, ragged_sums
 from gpu_mifs._helpers.arrow import to_arrow, to_numpy
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.blocks import Tokens, map_blocks
@@ -30,12 +30,14 @@ _BYTES_PER_BYTE = 5  # at the peak of reading a file whole, if its entries are a
 _BLOCK_IDS = 2**18
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"qid:(?<=[ \t]qid:)[^\s:]+")  # the literal comes first, so the search skips to it
+_NO_LABELS = re.compile(rb"(?m)^ (?=\d+:)")  # as scikit-learn writes a row that has none
 _NEWLINE, _COLON, _SPACE, _TAB = b"\n: \t"
 _FORM = "write each line as 'label id:value id:value ...'"
 
 
 class _Rows(NamedTuple):
     labels: NDArray[np.float64]
+    label_counts: NDArray[np.int64]  # of each row
     lengths: NDArray[np.int64]
     ids: NDArray[np.uint32]  # ascending within a row
     values: NDArray[np.float64]
@@ -64,7 +66,7 @@ def bytes_once_read(files: Files, reading: Reading) -> float | None:
 def _datasets(paths: Sequence[Path], most_entries: float, block_bytes: int) -> Iterator[Dataset]:
     """Yields the rows of the files, in matrices of about `most_entries`."""
     # These grow in place; joining the blocks at the end would hold everything twice.
-    stores: list[array[Any]] = [array(code) for code in "dqId"]
+    stores: list[array[Any]] = [array(code) for code in "dqqId"]
     for path in paths:
         with naming_faults(path):
             for rows in map_blocks(
@@ -72,21 +74,24 @@ def _datasets(paths: Sequence[Path], most_entries: float, block_bytes: int) -> I
             ):
                 for store, part in zip(stores, rows, strict=True):
                     store.frombytes(np.asarray(part).tobytes())
-                if len(stores[0]) + len(stores[2]) >= most_entries:
+                if len(stores[1]) + len(stores[3]) >= most_entries:
                     yield _dataset(path, *(np.frombuffer(store, store.typecode) for store in stores))
-                    stores = [array(code) for code in "dqId"]
-    if len(stores[0]):
+                    stores = [array(code) for code in "dqqId"]
+    if len(stores[1]):
         yield _dataset(paths[-1], *(np.frombuffer(store, store.typecode) for store in stores))
 
 
-def _dataset(path: Path, labels: Array, lengths: Array, ids: Array, values: Array) -> Dataset:
+def _dataset(
+    path: Path, labels: Array, label_counts: Array, lengths: Array, ids: Array, values: Array
+) -> Dataset:
     distinct = _renumber(ids)
     starts = offsets_of(lengths).astype(index_dtype(len(ids)))
-    matrix = sparse.csr_array((values, ids.view(np.int32), starts), shape=(len(labels), len(distinct)))
+    matrix = sparse.csr_array((values, ids.view(np.int32), starts), shape=(len(lengths), len(distinct)))
     whole = np.all((labels == np.rint(labels)) & (np.abs(labels) <= 2**53))
-    return Dataset(
-        matrix, labels.astype(np.int64) if whole else labels, KeyNames(to_arrow(distinct)), str(path)
-    )
+    target = labels.astype(np.int64) if whole else labels
+    if (label_counts != 1).any():
+        target = pa.LargeListArray.from_arrays(to_arrow(offsets_of(label_counts)), to_arrow(labels))
+    return Dataset(matrix, target, KeyNames(to_arrow(distinct)), str(path))
 
 
 def _parse_or_refuse(located: tuple[Path, int, bytes]) -> _Rows:
@@ -107,6 +112,8 @@ def _parse(block: bytes) -> _Rows:
         block = _COMMENT.sub(b"", block)
     if b"q" in block:
         block = _QUERY_ID.sub(b"", block)
+    if b"\n " in block or block.startswith(b" "):
+        block = _NO_LABELS.sub(b", ", block)
     text = np.frombuffer(b"\n%b\n" % block, np.uint8)
     colons, newlines = text == _COLON, text == _NEWLINE
     tokens = Tokens(text, ~(colons | newlines | (text == _SPACE) | (text == _TAB)))
@@ -125,16 +132,30 @@ def _parse(block: bytes) -> _Rows:
     ):
         raise _MalformedError(_fault(block))
     try:
-        labels = to_numpy(tokens.take(at_label).cast(pa.float64()))
+        labels, label_counts = _labels(tokens.take(at_label), b"," in block)
         ids = to_numpy(tokens.take(at_id).cast(pa.uint32()))
         values = to_numpy(tokens.take(at_value).cast(pa.float64()))
     except pa.ArrowInvalid:
         raise _MalformedError(_fault(block)) from None
-    return _in_id_order(_Rows(labels, tokens_in_row // 2, ids, values))
+    return _in_id_order(_Rows(labels, label_counts, tokens_in_row // 2, ids, values))
+
+
+def _labels(tokens: pa.Array, may_be_several: bool) -> tuple[Array, Array]:
+    """Returns all labels, and how many each row has."""
+    if not may_be_several:
+        return to_numpy(tokens.cast(pa.float64())), np.ones(len(tokens), np.int64)
+    import pyarrow.compute as pc
+
+    lists = pc.split_pattern(tokens, ",")
+    is_label = to_numpy(pc.binary_length(lists.flatten())) > 0
+    if pc.any(pc.match_substring_regex(tokens, "^.*,.*[^-0-9,]|[^-0-9,].*,")).as_py():
+        raise pa.ArrowInvalid("several labels must be whole numbers")
+    labels = lists.flatten().filter(to_arrow(is_label)).cast(pa.float64())
+    return to_numpy(labels), ragged_sums(is_label, to_numpy(lists.offsets))
 
 
 def _in_id_order(rows: _Rows) -> _Rows:
-    keys = np.repeat(np.arange(len(rows.labels)) << 32, rows.lengths) | rows.ids
+    keys = np.repeat(np.arange(len(rows.lengths)) << 32, rows.lengths) | rows.ids
     if np.all(keys[1:] > keys[:-1]):
         return rows
     order = np.argsort(keys)
@@ -151,10 +172,10 @@ def _fault(block: bytes) -> str:
         return "holds NUL bytes, so it is damaged or is UTF-16; save it as UTF-8"
     label, *pairs = re.split("[ \t]+", line.strip(" \t"))
     if ":" in label:
-        return f"no label before {label[:40]!r}; {_FORM}"
-    if re.fullmatch(r"[-+\d.]+,[-+\d.,]*", label):
-        return f"{label[:40]!r} is several labels; give each row one, and write fractions with a point"
-    if not _is_number(label):
+        return f"no label before {label[:40]!r}, or one with a weight, which is not read; {_FORM}"
+    if "," in label and not re.fullmatch(r"[-\d,]+", label):
+        return f"{label[:40]!r} is several labels, which must be whole numbers; write fractions with a point"
+    if "," not in label and not _is_number(label):
         return f"the label {label[:40]!r} is not a number; {_FORM}"
     for pair in pairs:
         name, _, value = pair.partition(":")

@@ -1,25 +1,25 @@
 """Parquet and Arrow (Feather) files. They give any of their columns at once, so a chunk is a whole file."""
 
 import mmap
-import os
 import re
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 
 from gpu_mifs._helpers.memory import drop_pages, require_room
 from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.inputs.arrow_metadata import traits_in
 from gpu_mifs.inputs.chunks import Outline, TableChunk
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.opening import naming_faults
+from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.inputs.unify import joined
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -34,7 +34,7 @@ def read(files: Files, reading: Reading) -> Dataset:
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator["TableFile"]:
     kind = ParquetFile if files.format == "Parquet" else ArrowFile
-    return (kind(path, files.root, reading.columns) for path in files.paths)
+    return (kind(path, files.partitions(path), reading.columns) for path in files.paths)
 
 
 def bytes_once_read(files: Files, reading: Reading) -> float | None:
@@ -47,7 +47,7 @@ def bytes_once_read(files: Files, reading: Reading) -> float | None:
 @dataclass(frozen=True)
 class TableFile(TableChunk):
     path: Path
-    root: Path
+    partitions: Mapping[str, pa.Scalar]  # the columns that only the names of its folders hold
     columns: Sequence[str] | None  # the only ones that are wanted
     is_in_memory = False
 
@@ -72,8 +72,10 @@ class TableFile(TableChunk):
     def _stored(self, wanted: list[str] | None, others: Sequence[str]) -> pa.Table:
         """Reads the `wanted` columns, and adds those that the file keeps elsewhere and `others` lacks."""
         table = _with_named_index(self._read(wanted), others)
-        relative = Path(os.path.abspath(self.path)).relative_to(self.root)
-        return _with_partitions(table, relative, others)
+        for name, cell in self.partitions.items():
+            if name not in (*table.column_names, *others):
+                table = table.append_column(name, pa.repeat(cell, table.num_rows))
+        return table
 
     def load(self) -> Dataset:
         with naming_faults(self.path):
@@ -83,11 +85,19 @@ class TableFile(TableChunk):
                 None if self.columns is None else [name for name in names if name in wanted], unread
             )
         chosen = _chosen(table.column_names, self.columns, self.path, unread)
-        return Dataset(table.select(chosen).replace_schema_metadata(), origin=str(self.path))
+        traits = self._traits(table.schema, [*table.column_names, *unread], chosen)
+        return Dataset(table.select(chosen).replace_schema_metadata(), origin=str(self.path), traits=traits)
+
+    @staticmethod
+    def _traits(schema: pa.Schema, names: Sequence[str], chosen: Sequence[str]) -> Traits:
+        taken = set(chosen)
+        unread = [name for name in names if name not in taken and not _UNNAMED_INDEX.fullmatch(name)]
+        return replace(traits_in(schema), unread=unread)
 
     def outline(self) -> Outline:
         with naming_faults(self.path):
-            stored = [field for field in self._schema() if not _UNNAMED_INDEX.fullmatch(field.name)]
+            schema = self._schema()
+            stored = [field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)]
             added = self._stored([], [field.name for field in stored])
             chosen = _chosen(
                 [field.name for field in stored] + added.column_names, self.columns, self.path, []
@@ -101,12 +111,13 @@ class TableFile(TableChunk):
             ).items():
                 sizes[name] += size
         self.__dict__.pop("_footer", None)  # the chunk may wait long, among thousands
-        return Outline(str(self.path), "table", len(added), sizes)
+        traits = self._traits(schema, [*schema.names, *added.column_names], chosen)
+        return Outline(str(self.path), "table", len(added), sizes, traits=traits)
 
-    def documents(self, column: str, budget: int) -> Iterator[Any]:
+    def column_parts(self, column: str, budget: int) -> Iterator[Any]:
         with naming_faults(self.path):
             if column not in self._schema().names:
-                yield from super().documents(column, budget)
+                yield from super().column_parts(column, budget)
                 return
             for batch in self._batches(column, budget):
                 yield pa.chunked_array([batch])
@@ -121,7 +132,9 @@ class ParquetFile(TableFile):
         from pyarrow import parquet
 
         # Reading ahead would hold the compressed bytes too, and gains nothing on a local file.
-        return parquet.ParquetFile(self.path, metadata=self._footer, pre_buffer=False, **options)
+        return parquet.ParquetFile(
+            self.path, metadata=self._footer, pre_buffer=False, page_checksum_verification=True, **options
+        )
 
     @cached_property
     def _footer(self) -> Any:
@@ -140,15 +153,15 @@ class ParquetFile(TableFile):
     def _varying_bytes(self, fields: list[pa.Field]) -> dict[str, float]:
         footer, sizes = self._footer, {field.name: 0.0 for field in fields}
         for place in range(footer.num_columns if sizes else 0):
-            if (name := footer.schema.column(place).path) in sizes:
+            path = footer.schema.column(place).path
+            if (name := path if path in sizes else path.partition(".")[0]) in sizes:
                 for group in map(footer.row_group, range(footer.num_row_groups)):
                     # A dictionary makes text small in the file, so its extreme values stand for its length.
                     chunk = group.column(place)
                     ends = (chunk.statistics.min_raw, chunk.statistics.max_raw) if chunk.is_stats_set else ()
-                    longest = max(
-                        (len(end) for end in ends if isinstance(end, bytes)), default=_UNKNOWN_TEXT_BYTES
-                    )
-                    sizes[name] += max(chunk.total_uncompressed_size, longest * group.num_rows)
+                    usual = _UNKNOWN_TEXT_BYTES if chunk.physical_type == "BYTE_ARRAY" else 8
+                    longest = max((len(end) for end in ends if isinstance(end, bytes)), default=usual)
+                    sizes[name] += max(chunk.total_uncompressed_size, longest * chunk.num_values)
         return sizes
 
     def _batches(self, name: str, budget: int) -> Iterator[pa.Array]:
@@ -200,10 +213,10 @@ class ArrowFile(TableFile):
         }
 
     def _batches(self, name: str, budget: int) -> Iterator[pa.Array]:
-        before = pa.total_allocated_bytes()
+        before, mend = pa.total_allocated_bytes(), "save it uncompressed or in smaller batches"
         for batch, mapping in self._record_batches([name]):
             unpacked = min(pa.total_allocated_bytes() - before, batch.nbytes)
-            require_room(2 * unpacked, budget, f"the compressed documents in one batch of {self.path}")
+            require_room(2 * unpacked, budget, f"the values of {name!r} in one batch of {self.path}", mend)
             rows = max(len(batch) * budget // _DOCUMENTS_SHARE // max(batch.nbytes, 1), 1)
             for start in range(0, len(batch), rows):
                 part = batch.column(0).slice(start, rows)
@@ -221,16 +234,6 @@ def _with_named_index(table: pa.Table, unread: Sequence[str]) -> pa.Table:
                 table = table.append_column(str(index["name"]), pa.array(values, pa.int64()))
     unnamed = [name for name in table.column_names if _UNNAMED_INDEX.fullmatch(name)]
     return table.drop_columns(unnamed)
-
-
-def _with_partitions(table: pa.Table, relative: Path, unread: Sequence[str]) -> pa.Table:
-    """Adds the columns that a partitioned table keeps only in folder names, such as `year=2024`."""
-    for folder in relative.parent.parts:
-        name, equals, value = map(unquote, folder.partition("="))
-        if equals and name not in (*table.column_names, *unread):
-            cell = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
-            table = table.append_column(name, pa.repeat(cell, table.num_rows))
-    return table
 
 
 def _chosen(names: list[str], columns: Sequence[str] | None, path: Path, unread: Sequence[str]) -> list[str]:

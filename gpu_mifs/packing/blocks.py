@@ -12,6 +12,7 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.label_contexts import LabelContexts
 from gpu_mifs.counting.layouts import BitPlanes, DenseCodes
 from gpu_mifs.counting.tables import Tables
 
@@ -50,11 +51,17 @@ class Block(Batch[Any], ABC):
         full, listed = self._planned(against) if against.weights is None else ([], self)
         for batch in full:
             counts = batch._full_counts(contexts).reshape(*against.totals.shape, batch.slots.total)
-            yield batch, slice(None), Tables(self.backend, counts, against.totals, batch.slots)
+            yield (
+                batch,
+                slice(None),
+                Tables(self.backend, counts, against.totals, batch.slots, against.overlaps),
+            )
         if listed is None:
             return
         against = against.in_every_row()
-        for batch in listed._sorted_batches(min(against.size, against.rows)):
+        for batch in listed._sorted_batches(
+            min(against.size, against.rows), against.cells.shape[1] / against.rows
+        ):
             slot, row = batch.entries()
             for index in range(len(against)):
                 one = replace(against, cells=against.cells[index : index + 1])
@@ -84,8 +91,8 @@ class Block(Batch[Any], ABC):
         full: list[Block] = [narrow.take(batch) for batch in batches_within(costs[~wide], 2 * budget)]
         return full, self.take(wide) if wide.any() else None
 
-    def _sorted_batches(self, cells: int) -> list["Block"]:
-        budget = 4 * self.backend.table_bytes // SORTED_BYTES_PER_CODE
+    def _sorted_batches(self, cells: int, cells_per_row: float) -> list["Block"]:
+        budget = int(4 * self.backend.table_bytes // SORTED_BYTES_PER_CODE / cells_per_row)
         # A class-side norm writes level 0 out, which takes up to a place for each cell.
         return [self.take(batch) for batch in batches_within(self.stored_codes() + cells // 4, budget)]
 
@@ -152,14 +159,34 @@ class DenseBlock(Block):
         return (CELLS_PER_SORTED_CODE * self.layout.rows + ALWAYS_FULL_CELLS) // size
 
     def _full_counts(self, contexts: Contexts | None) -> Array:
-        return self.backend.count_dense(self, (contexts or self.classes).in_every_row())
+        contexts = (contexts or self.classes).in_every_row()
+        if not isinstance(contexts, LabelContexts):
+            return self.backend.count_dense(self, contexts)
+        counts = self._layer_counts(contexts.layers[0])
+        for layer in contexts.layers[1:]:
+            counts += self._layer_counts(layer)
+        counts[0, contexts.classes - 1 :: contexts.classes] = self._layer_counts(contexts.conditions_alone)[0]
+        return counts
+
+    def _layer_counts(self, layer: Contexts) -> Array:
+        if layer.held is None:
+            return self.backend.count_dense(self, layer)
+        backend, parts, rows = self.backend, [], len(layer.held)
+        for batch in map(self.take, batches_within(np.full(len(self), rows), backend.batch_bytes)):
+            codes = backend.xp.zeros(
+                (len(batch), rows + -rows % backend.row_alignment), self.layout.codes.dtype
+            )
+            codes[:, :rows] = self.layout.codes[batch.backend_columns[:, None], layer.held]
+            gathered = replace(batch, layout=DenseCodes(codes, rows), columns=np.arange(len(batch)))
+            parts.append(backend.count_dense(gathered, replace(layer, held=None)))
+        return backend.xp.concatenate(parts, axis=2)
 
     def codes_worth(self, cells: int) -> int:
         return self.layout.rows // (4 if self.layout.planes else 1) + super().codes_worth(cells)
 
     def for_many_passes(self, classes: Contexts | None) -> list[Block]:
         layout, few = self.layout, self.levels <= self.backend.most_plane_levels
-        if layout.codes.dtype != np.uint8 or not few.any():
+        if layout.codes.dtype != np.uint8 or not few.any() or (classes and classes.overlaps):
             return [self]
         chosen = self.take(few)
         bits, order = self.backend.make_planes(chosen, classes)

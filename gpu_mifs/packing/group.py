@@ -11,7 +11,7 @@ from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.counting.contexts import Codes, Contexts
-from gpu_mifs.inputs.source import Schema
+from gpu_mifs.inputs.schema import Schema
 from gpu_mifs.packing.blocks import Block, Counts
 
 
@@ -24,6 +24,8 @@ class Fit:
     labels: list[Any]  # of the classes, by code
     rows_left_out: int
     options: dict[str, Any]
+    rows_without_target: int = 0
+    has_several_labels: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

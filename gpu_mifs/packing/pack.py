@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, is_sparse, to_host
+from gpu_mifs._helpers.arrays import Array, is_sparse
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.label_contexts import LabelContexts
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.source import Source
 from gpu_mifs.options import PACKING, Options
@@ -30,11 +31,13 @@ def pack_source(
     """
     features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
     if target is None:
-        target = encode_target(backend, source.target, source.rows, options.target_bins)
+        target = encode_target(backend, source.target, source.rows, options)
         if options.missing == "complete":
             target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
     classes = classes_of(backend, target)
-    specs = Specs.resolve(source, options, classes.host_totals)
+    specs = Specs.resolve(
+        source, options, classes.host_totals[-1:] if classes.overlaps else classes.host_totals
+    )
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
         blocks, bins = pack_sparse(
@@ -50,11 +53,23 @@ def pack_source(
         missing = bins.gather("missing")
         for block in blocks:
             block.hidden_rows = missing[block.features]
-    fit = Fit(source.schema, bins, target.labels, source.rows - classes.rows, options.effective(PACKING))
+    fit = Fit(
+        source.schema,
+        bins,
+        target.labels,
+        source.rows - classes.rows,
+        options.effective(PACKING),
+        target.absent,
+        classes.overlaps,
+    )
     return FeatureGroup(backend, blocks, classes, fit)
 
 
 def classes_of(backend: Backend, target: Target) -> Contexts:
+    if target.pointers is not None:
+        return LabelContexts.of_lists(
+            backend.upload(target.codes), backend.upload(target.pointers), len(target.labels)
+        )
     return Contexts.of(backend.upload(target.codes), len(target.labels))
 
 
@@ -83,6 +98,4 @@ def in_complete_rows(target: Target, incomplete: Array, lacking: Array, names: S
             f"missing='complete' leaves none of the {len(kept):,} rows; the emptiest columns are {listing}; "
             "drop them, or use missing='level'"
         )
-    return Target(
-        to_host(target.codes)[kept if target.kept is None else kept[target.kept]], target.labels, kept
-    )
+    return target.only(kept)

@@ -44,25 +44,29 @@ class SparseBlock(Block):
         if contexts is None:
             # Keeping the counts of each of many batches would defeat their bound.
             return self._counts_by_class(keep=len(self) == self.layout.columns)[None]
+        counts = self._counted(contexts)
         if contexts.parent is None:
-            return self.backend.count_sparse(self, contexts)
-        self.backend.by_row(self.layout)
-        counts = self.backend.count_sparse(self, contexts)
+            return counts
         in_all_rows = self._counts_alone() if contexts.parent.size == 1 else self._counts_by_class(keep=True)
         contexts.add_other_rows(counts[0], in_all_rows)
         return counts
 
+    def _counted(self, contexts: Contexts) -> Array:
+        if contexts.held is not None:  # only a count by rows can follow a list of rows
+            self.backend.by_row(self.layout)
+        return self.backend.count_sparse(self, contexts)
+
     def _counts_by_class(self, keep: bool) -> Array:
         counts = self.class_counts
         if counts is None:
-            counts = self.backend.count_sparse(self, self.classes)[0]
+            counts = self._counted(self.classes)[0]
             self.class_counts = counts if keep else None
         return counts
 
     def _counts_alone(self) -> Array:
         """Returns the rows in each slot, as one cell by slots."""
         if self._slot_rows is None and self.class_counts is not None:
-            self._slot_rows = self.class_counts.sum(axis=0, dtype=np.int32)[None]
+            self._slot_rows = self.classes.in_all_classes(self.class_counts)[None]
         elif self._slot_rows is None:
             self._slot_rows = self.backend.count_sparse(self, self.classes.without_classes())[0]
         return self._slot_rows

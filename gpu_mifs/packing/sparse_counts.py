@@ -36,7 +36,7 @@ def pack_counts(
     offsets = (raw.slot_offsets + np.arange(features + 1)).astype(np.int32)  # of each one's values from 0 up
     first = np.repeat(offsets[:-1], raw.levels)
     value = np.arange(offsets[-1], dtype=np.int32) - first
-    stored, counts = to_host(tables.sum(axis=0, dtype=np.int32)), np.empty(offsets[-1], np.int32)
+    stored, counts = to_host(classes.in_all_classes(tables)), np.empty(offsets[-1], np.int32)
     if stored.sum(dtype=np.int64) < len(codes):  # a stored zero would count as present
         return pack_counts(matrix.without_zeros(), spec, classes, borrow)
     has_slot = np.flatnonzero(value)

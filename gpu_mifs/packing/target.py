@@ -5,33 +5,66 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array, offsets_of, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec, parse_spec
 from gpu_mifs.binning.statistics import Columns, Runs
 from gpu_mifs.errors import InputError
+from gpu_mifs.options import Options
 
 SURELY_CLASSES = 20  # distinct whole numbers
+MOST_FRACTIONAL_CLASSES, ROWS_OF_A_CLASS = 1000, 5  # for codes such as 400.1
 
 
 class Target(NamedTuple):
     codes: Array  # of the kept rows
     labels: list[Any]
     kept: Array | None  # a mask on the host, if any row is left out
+    pointers: Array | None = None  # where rows have several labels, `codes` is ragged, and on the host
+    absent: int = 0  # rows that have no target
+
+    @property
+    def rows(self) -> int:
+        return len(self.codes) if self.pointers is None else len(self.pointers) - 1
+
+    def only(self, kept: Array) -> "Target":
+        """Returns the target without the rows of the input that are not `kept`."""
+        own = kept if self.kept is None else kept[self.kept]
+        if self.pointers is None:
+            return self._replace(codes=to_host(self.codes)[own], kept=kept)
+        lengths = np.diff(self.pointers)
+        return self._replace(
+            codes=self.codes[np.repeat(own, lengths)], kept=kept, pointers=offsets_of(lengths[own])
+        )
 
 
-def encode_target(backend: Backend, target: Any, rows: int, target_bins: str) -> Target:
+def encode_target(backend: Backend, target: Any, rows: int, options: Options) -> Target:
     if target is None:
         return Target(np.zeros(rows, np.int32), [None], None)
-    missing = None
-    if hasattr(target, "chunks"):
-        from gpu_mifs.inputs.columns import Column, days_of, is_date, plain_column
+    encoded = _encoded(backend, target, options)
+    return encoded._replace(absent=rows - encoded.rows)
 
+
+def _encoded(backend: Backend, target: Any, options: Options) -> Target:
+    missing, target_bins = None, options.target_bins
+    if hasattr(target, "chunks"):
+        from gpu_mifs._helpers.arrow import null_mask
+        from gpu_mifs.inputs.columns import Column, days_of, is_date, plain_column
+        from gpu_mifs.packing.label_sets import as_label_lists, encode_lists
+
+        if (lists := as_label_lists(target, options.label_separator)) is not None:
+            known = _known(null_mask(lists))
+            codes, labels, pointers = encode_lists(lists.drop_null())
+            if len(labels) == 1:  # it is there or not, which is two classes
+                return Target(np.diff(pointers).astype(np.int32), [f"not {labels[0]}", labels[0]], known)
+            return Target(codes, labels, known, pointers)
         column = Column("the target", plain_column(target, "the target"))
         if not column.is_number:
-            return _categories(backend, days_of(column.data) if is_date(column.data.type) else column.data)
+            return _categories(
+                backend, days_of(column.data) if is_date(column.data.type) else column.data, options
+            )
         target, missing = column.numbers()
     if target.dtype.kind == "f":
         missing = to_host(target != target)
@@ -60,7 +93,9 @@ def _known(missing: Array | None) -> Array | None:
 
 def _are_classes(runs: Runs) -> bool:
     if runs.values.dtype.kind == "f" and (runs.values != np.floor(runs.values)).any():
-        return False
+        # Amounts have rare values, at least in their tails.
+        are_frequent = np.count_nonzero(runs.counts < ROWS_OF_A_CLASS) * 20 <= len(runs.values)
+        return bool(are_frequent and len(runs.values) <= MOST_FRACTIONAL_CLASSES)
     distinct, alone = len(runs.values), np.count_nonzero(runs.counts == 1)
     if distinct > SURELY_CLASSES and 10 * alone > distinct:
         raise InputError(
@@ -86,12 +121,17 @@ def _is_whole(value: float) -> bool:
     return isinstance(value, int) or (value.is_integer() and abs(value) < 2**53)
 
 
-def _categories(backend: Backend, column: Any) -> Target:
+def _categories(backend: Backend, column: Any, options: Options) -> Target:
     """Categories are classes under any `target_bins`, as they keep their levels under any `bins`."""
     from gpu_mifs.binning.categories import fit_categories
     from gpu_mifs.inputs.columns import categories
 
     level_map, codes = fit_categories(categories(column), pool_rare=False)
+    if 10 * np.count_nonzero(np.bincount(codes) == 1) > level_map.missing_code > SURELY_CLASSES:
+        from gpu_mifs.inputs.cells.frames import as_amounts
+
+        if (amounts := as_amounts(column, options.csv)) is not None and options.target_bins != "categorical":
+            return _encoded(backend, amounts, options)
     known = _known(codes == level_map.missing_code if level_map.missing_rows else None)
     return Target(
         backend.upload(codes if known is None else codes[known]), level_map.values.to_pylist(), known

@@ -1,13 +1,14 @@
 """One ranking from the scores of several tables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import offsets_of
 from gpu_mifs.binning.fitted import FittedBins
-from gpu_mifs.inputs.source import Schema
+from gpu_mifs.inputs.schema import joined_schemas
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.stats.findings import about, gathered
@@ -42,12 +43,15 @@ def best_of(scored: Mapping[str, Scores]) -> Scores:
     winners = contenders[np.unique(feature[contenders], return_index=True)[1]]
 
     table_of = np.searchsorted(starts, winners, side="right") - 1
-    dates = {
-        name: fits[table].schema.dates[name]
-        for name, table in zip(feature_of, table_of, strict=True)
-        if name in fits[table].schema.dates
+    places = (winners - starts[table_of]).tolist()
+    origins = {
+        name: origin
+        for name, table, place in zip(feature_of, table_of.tolist(), places, strict=True)
+        if (origin := fits[table].schema.origin(place, name))
     }
-    schema = Schema("text" if first._fit.schema.kind == "text" else "table", list(feature_of), dates)
+    whole = joined_schemas([fit.schema for fit in reversed(fits)])
+    kind = whole.kind if whole.kind in ("text", "vectors") else "table"
+    schema = replace(whole, kind=kind, names=list(feature_of), derived=origins)
     bins = FittedBins.joined([fit.bins for fit in fits]).take(winners)
     fit = Fit(schema, bins, labels, sum(fit.rows_left_out for fit in fits), first._fit.options)
     merged = Scores(fit, about(stacked, winners), first.options, first.backend)

@@ -1,34 +1,40 @@
 """Turns the columns that a selection found in new data into its features: date parts and fitted codes."""
 
-import contextlib
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import Array, offsets_of
-from gpu_mifs._helpers.arrow import to_arrow
+from gpu_mifs._helpers.arrow import is_text, to_arrow
 from gpu_mifs.binning.applying import is_for_numbers, is_for_text, number_codes, value_codes
 from gpu_mifs.binning.categories import dictionary_of
 from gpu_mifs.binning.fitted import FeatureBins
 from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.cells.frames import values_in
+from gpu_mifs.inputs.cells.rules import Typer
 from gpu_mifs.inputs.columns import Column, categories, is_date, plain_column
+from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.inputs.traits import ColumnForm
 from gpu_mifs.results.record import SelectionRecord
 
 
-def column_feature(selection: SelectionRecord, name: str, bins: FeatureBins, data: Any, codes: bool) -> Any:
+def column_feature(
+    selection: SelectionRecord, name: str, bins: FeatureBins, data: Any, codes: bool, csv: CsvOptions
+) -> Any:
     """The feature `name` from its Arrow column: its codes, or without `codes` the part of a date."""
-    source, part = selection.kept.dates.get(name, (name, None))
-    data = plain_column(data, f"column {source!r}")
-    if Column(source, data).missing().all():  # an empty column may come with any type
+    _, source, part = selection.kept.origins.get(name, ("", name, None))
+    data, forms = plain_column(data, f"column {source!r}"), selection.kept.traits.forms
+    is_empty = Column(source, data).missing().all()  # an empty column may come with any type
+    if not is_empty and is_text(data.type) and (part or (is_for_numbers(bins) and bins.values != [])):
+        data = values_in(source, data, Typer(csv, ".", {source: forms.get(source, ColumnForm("double"))}))
+        is_empty = data.null_count == len(data)
+    if is_empty:
         return to_arrow(np.full(len(data), bins.missing_code, np.int32), np.full(len(data), codes))
-    if str(data.type) in ("string", "large_string") and (
-        part or (is_for_numbers(bins) and bins.values != [])
-    ):
-        with contextlib.suppress(pa.ArrowInvalid):  # ISO dates and plain numbers that came as text
-            data = data.cast(pa.timestamp("us") if part else pa.float64())
     if is_date(data.type) != (part is not None):
         raise _changed_type(source, "dates" if part else _kind_of(bins), data.type)
+    if data.type == pa.float64() and forms.get(source, ColumnForm()).type == "float":
+        data = data.cast(pa.float32(), safe=False)  # as a float32 that was written as text was before
     column = Column(source, data, part)
     return to_arrow(_column_codes(column, bins)) if codes else column.as_arrow()
 

@@ -1,5 +1,6 @@
 """What a selection holds: some features, and all that it takes to find and bin them in new data."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -9,6 +10,8 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.binning.fitted import FeatureBins
+from gpu_mifs.inputs.schema import Origin, Schema
+from gpu_mifs.inputs.traits import ColumnForm, Traits
 from gpu_mifs.options import feature_count
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.stats.findings import Findings
@@ -23,7 +26,8 @@ class Kept:
 
     table: "pa.Table"
     bins: list[FeatureBins]
-    dates: dict[str, tuple[str, str]]  # feature: its column and part
+    origins: dict[str, Origin]  # of the features that are not themselves columns
+    traits: Traits  # how the columns that they come from were read
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,6 +65,11 @@ class SelectionRecord:
     def names(self) -> list[str]:
         return self.table["feature"].to_pylist()
 
+    @property
+    def sources(self) -> list[str]:
+        """The column that each feature comes from."""
+        return [origin.column if (origin := self.kept.origins.get(name)) else name for name in self.names]
+
     def __len__(self) -> int:
         return len(self.indices)
 
@@ -78,17 +87,19 @@ class SelectionRecord:
         `columns` says where each feature lies in it. A table's are still found by name, if they have one.
         """
         kind = self.input_kind if kind == "table" else "matrix"
-        make = partial(_some, self, features)
+        make = partial(_some, self, features, kind != "matrix")
         return replace(self, indices=columns, input_kind=kind, input_features=width, _make=make)
 
 
-def _some(selection: SelectionRecord, features: Array) -> Kept:
+def _some(selection: SelectionRecord, features: Array, by_name: bool = True) -> Kept:
     from gpu_mifs._helpers.arrow import to_arrow
 
     kept = selection.kept
     table = kept.table.take(to_arrow(features))
-    dates = {name: kept.dates[name] for name in table["feature"].to_pylist() if name in kept.dates}
-    return Kept(table, [kept.bins[feature] for feature in features.tolist()], dates)
+    origins = {name: kept.origins[name] for name in table["feature"].to_pylist() if name in kept.origins}
+    # A date cannot be had from a matrix, which the origin is kept to say.
+    origins = {name: origin for name, origin in origins.items() if by_name or origin.kind == "date"}
+    return Kept(table, [kept.bins[feature] for feature in features.tolist()], origins, kept.traits)
 
 
 def _kept(
@@ -96,8 +107,23 @@ def _kept(
 ) -> Kept:
     from gpu_mifs.results.table import feature_table
 
-    table, dates = feature_table(fit, found, indices, steps, options), fit.schema.dates
-    kept_dates = (
-        {name: dates[name] for name in table["feature"].to_pylist() if name in dates} if dates else {}
-    )
-    return Kept(table, fit.bins.take(indices).describe(), kept_dates)
+    table, schema = feature_table(fit, found, indices, steps, options), fit.schema
+    named = zip(indices.tolist(), table["feature"].to_pylist(), strict=True)
+    origins = {name: schema.origin(feature, name) for feature, name in named}
+    sources = {origin.column if origin else name for name, origin in origins.items()}
+    derived = {name: origin for name, origin in origins.items() if origin}
+    return Kept(table, fit.bins.take(indices).describe(), derived, _traits_of(schema, sources))
+
+
+def _traits_of(schema: Schema, columns: set[str]) -> Traits:
+    """Returns what it takes to read these columns again."""
+    traits, types = schema.traits, {name: str(schema.types[name]) for name in columns if name in schema.types}
+    types |= {own.column: f"vector[{own.features}]" for own in schema.expansions if own.kind == "vectors"}
+    forms = {name: traits.forms.get(name, ColumnForm())._replace(type=types[name]) for name in sorted(types)}
+    return Traits(traits.encoding, traits.decimal_marks, traits.decimal, forms)
+
+
+def vector_width(traits: Traits, column: str) -> int:
+    """Returns the size that a column's vectors had, or 0 if it had none."""
+    found = re.fullmatch(r"vector\[([0-9]{1,10})\]", traits.forms.get(column, ColumnForm()).type or "")
+    return int(found[1]) if found else 0

@@ -17,12 +17,15 @@ from gpu_mifs._helpers.atomic import replacing
 from gpu_mifs._helpers.limits import MAX_FEATURES
 from gpu_mifs.binning.fitted import UNSEEN, FeatureBins
 from gpu_mifs.errors import InputError, MifsError, one_line
+from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.opening import naming_faults
-from gpu_mifs.options import CLASSES, DATE_PARTS, SCORING, SELECTING, Options
-from gpu_mifs.results.record import Kept, SelectionRecord
+from gpu_mifs.inputs.schema import Origin
+from gpu_mifs.inputs.traits import ColumnForm, Traits
+from gpu_mifs.options import CLASSES, DATE_PARTS, SCIKIT_LEARN_TOKEN, SCORING, SELECTING, Options, listed
+from gpu_mifs.results.record import Kept, SelectionRecord, vector_width
 
-FORMAT, VERSION = "gpu_mifs.selection", 1
-_KINDS = ("matrix", "table", "ids", "text")
+FORMAT, VERSION = "gpu_mifs.selection", 2
+_KINDS = ("matrix", "table", "ids", "text", "vectors")
 _REQUIRED_COLUMNS = {
     "feature": "string",
     "index": "int64",
@@ -51,7 +54,13 @@ def save(selection: SelectionRecord, path: str | os.PathLike[str]) -> None:
         "options": options,
         "backend": selection.backend,
         "rows_left_out": selection.rows_left_out,
-        "input": {"kind": selection.input_kind, "features": selection.input_features, "dates": kept.dates},
+        "input": {"kind": selection.input_kind, "features": selection.input_features, "origins": kept.origins},
+        "reading": {
+            "encoding": kept.traits.encoding,
+            "decimal": kept.traits.decimal,
+            "decimal_marks": sorted(kept.traits.decimal_marks),
+            "columns": [{"name": name} | form._asdict() for name, form in kept.traits.forms.items()],
+        },
         "columns": {column.name: str(column.type) for column in table.schema},
         "features": features,
     })  # fmt: skip
@@ -118,9 +127,11 @@ def _selection(raw: Any) -> SelectionRecord:
     _require(isinstance(raw, dict) and raw.get("format") == FORMAT, "it was not written by Selection.save")
     version = _field(raw, "version", int)
     _require(
-        version == VERSION, f"its format is version {version}, and this gpu_mifs reads {VERSION}; upgrade it"
+        1 <= version <= VERSION,
+        f"its format is version {version}, and this gpu_mifs reads up to {VERSION}; upgrade it",
     )
     document = _from_json(raw)
+    document = _from_version_1(document) if version == 1 else document
     source, rows = _field(document, "input", dict), _field(document, "features", list)
     kind, features = _field(source, "kind", str), _field(source, "features", int)
     _require(kind in _KINDS and 0 < features <= MAX_FEATURES, "its 'input' is not a known one")
@@ -131,21 +142,84 @@ def _selection(raw: Any) -> SelectionRecord:
         ((indices >= 0) & (indices < features)).all(), f"an index lies outside its {features:,} features"
     )
     _require(len(set(names)) == len(np.unique(indices)) == len(rows), "a feature stands twice")
-    dates = _field(source, "dates", dict)
-    for name, date in dates.items():
-        is_date = isinstance(date, list) and len(date) == 2 and date[1] in DATE_PARTS
-        _require(
-            is_date and name == f"{date[0]}_{date[1]}" and name in names,
-            f"the date part {name!r} is inconsistent",
-        )
     options = _options(_field(document, "options", dict))
-    _require((kind == "text") == (options["text"] is not None), "its 'input' does not fit its option 'text'")
+    origins = {name: _origin(name, own, options) for name, own in _field(source, "origins", dict).items()}
+    _require(origins.keys() <= set(names), "an origin is of no feature")
+    kinds = [origins[name].kind if name in origins else None for name in names]
+    _require(
+        set(kinds) <= {kind} and (kind != "text" or options["text"])
+        if kind in ("text", "vectors")
+        else kind == "table" or not origins,
+        "its 'input' does not fit its features",
+    )
+    traits = _traits(_field(document, "reading", dict))
+    for origin in origins.values():
+        _require(
+            origin.kind != "vectors" or origin.key < vector_width(traits, origin.column),
+            "a vector's size is inconsistent",
+        )
     backend, left_out = _field(document, "backend", str), _field(document, "rows_left_out", int)
     _require(
         _field(raw, "checksum", str) == _checksum(raw), "its checksum fails, so it was changed after saving"
     )
-    kept = partial(Kept, table, bins, {name: (column, part) for name, (column, part) in dates.items()})
+    kept = partial(Kept, table, bins, origins, traits)
     return SelectionRecord(indices, options, backend, left_out, kind, features, kept)
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one column of documents, scikit-learn's tokens, and of its reading only the options."""
+    source, options = _field(document, "input", dict), _field(document, "options", dict)
+    origins = {
+        name: ["date", *date]
+        for name, date in _field(source, "dates", dict).items()
+        if isinstance(date, list)
+    }
+    if options.get("text") is not None:
+        words = [_field(row, "feature", str) for row in _field(document, "features", list)]
+        origins, options = (
+            {word: ["text", options["text"], word] for word in words},
+            options | {"token_pattern": SCIKIT_LEARN_TOKEN},
+        )
+    encoding = options.get("encoding")
+    reading = {
+        "encoding": encoding,
+        "decimal": options.get("decimal"),
+        "decimal_marks": [",", "."],
+        "columns": [],
+    }
+    return document | {"input": source | {"origins": origins}, "options": options, "reading": reading}
+
+
+def _origin(name: str, saved: Any, options: dict[str, Any]) -> Origin:
+    _require(
+        isinstance(saved, list) and len(saved) == 3 and isinstance(saved[1], str),
+        f"the origin of {name!r} is not one",
+    )
+    kind, column, key = origin = Origin(*saved)
+    _require(
+        (kind == "date" and key in DATE_PARTS and name == f"{column}_{key}")
+        or (kind == "text" and isinstance(key, str) and column in listed("text", options["text"]))
+        or (kind == "vectors" and type(key) is int and key >= 0),
+        f"the origin of {name!r} is inconsistent",
+    )
+    return origin
+
+
+def _traits(saved: dict[str, Any]) -> Traits:
+    def checked(holder: Any, *names: str) -> list[Any]:
+        values = {name: _field(holder, name, str, type(None)) for name in names}
+        CsvOptions(**values)
+        return list(values.values())
+
+    (encoding, decimal), marks = checked(saved, "encoding", "decimal"), _field(saved, "decimal_marks", list)
+    _require(all(mark in (".", ",") for mark in marks), "a decimal mark is unknown")
+    forms = {
+        _field(column, "name", str): ColumnForm(
+            _field(column, "type", str), *checked(column, "decimal", "date_order")
+        )
+        for column in _field(saved, "columns", list)
+    }
+    return Traits(encoding, frozenset(marks), decimal, forms)
 
 
 def _options(saved: dict[str, Any]) -> dict[str, Any]:
@@ -156,6 +230,11 @@ def _options(saved: dict[str, Any]) -> dict[str, Any]:
         ]
         _require(all(is_pair), "'column_bins' has the wrong type")
     given["column_bins"] = None if pairs is None else dict(pairs)
+    # A file is no part of a selection: its words were saved.
+    _require(
+        given.get("stop_words") == "english" or not isinstance(given.get("stop_words"), str),
+        "'stop_words' is no list",
+    )
     groups = SELECTING if "method" in saved else (*SCORING, CLASSES) if "direction" in saved else SCORING
     effective = Options.parse(given, groups, "a selection").effective(groups)
     return effective | {name: saved[name] for name in _KEEP_OPTIONS if name in saved}

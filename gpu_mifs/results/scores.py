@@ -76,6 +76,10 @@ class Scores:
 
         return feature_table(self._fit, self._found, self.ranking, {}, self.options)
 
+    def to_pandas(self) -> Any:
+        """Returns `table` as a pandas frame."""
+        return self.table.to_pandas()
+
     def keep(
         self, k: int | str | None = None, *, threshold: float | None = None, fdr: float | None = None
     ) -> Selection:

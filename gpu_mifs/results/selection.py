@@ -14,7 +14,7 @@ class Selection(SelectionRecord):
         options: the options in effect.
         backend: the name of the back end that computed the scores.
         rows_left_out: rows that the scores do not rest on.
-        input_kind: how features are found in new data: "matrix", "table", "ids" or "text".
+        input_kind: how features are found in new data: "matrix", "table", "ids", "text" or "vectors".
         input_features: the number of features that these were chosen from.
         family_threshold: as in `Scores`, where these were kept from a permutation test in this process.
     """
@@ -22,13 +22,18 @@ class Selection(SelectionRecord):
     def transform(self, X: Any, *, codes: bool = False, **reading: Any) -> Any:
         """The kept features of `X`, in its own kind of container and in the order of `indices`.
 
-        A table's columns are matched by name, and a matrix's by position. Documents give a sparse matrix.
+        A table's columns are matched by name, and a matrix's by position. Words give a sparse matrix,
+        unless other columns were scored beside them.
         With `codes`, the values are replaced by their fitted bins, and a level that the fit never
         met by -1. If `X` is a path, `reading` may hold options for a CSV file.
         """
         from gpu_mifs.results.transform import reading_options, transform
 
         return transform(self, X, codes, reading_options(self, reading))
+
+    def to_pandas(self) -> Any:
+        """Returns `table` as a pandas frame."""
+        return self.table.to_pandas()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that `gm.load` reads. The file appears whole or not at all."""

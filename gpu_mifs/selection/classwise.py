@@ -20,8 +20,8 @@ PRUNED_AFTER = (4, 16, 64, 256, 1024)  # picks; most gains that reach 0 do so ea
 class ClassWeights:
     """Each class's weight starts at 1, and falls by the share of its entropy that each pick explains."""
 
-    def __init__(self, class_rows: Array) -> None:
-        shares = np.stack([class_rows, class_rows.sum() - class_rows]) / class_rows.sum()
+    def __init__(self, class_rows: Array, rows: int) -> None:
+        shares = np.stack([class_rows, rows - class_rows]) / rows
         entropy = -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=0)
         self._entropy, self.values = np.where(entropy > 0, entropy, 1), np.ones(len(class_rows))
 
@@ -93,5 +93,5 @@ class ClasswiseCandidates(Candidates):
             # Rounded, so that back ends agree between classes that tie.
             place = (by_class * to_host(gains.weights))[class_].astype(np.float32).argmax()
             main, rival = int(class_[place]), int(gains.rivals[own.start + place])
-        table = table_of(classes, codes, None if rival == NO_PICK else codes_of(rival), None)
+        table = table_of(classes, codes, None if rival == NO_PICK else codes_of(rival), None, main)
         return table._replace(main_class=main, class_gains=by_class)

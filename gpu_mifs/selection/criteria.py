@@ -104,3 +104,11 @@ def check_method(options: Options, missing: str) -> None:
         )
     if options.beta != 1 and method != "mifs":
         raise OptionError(f"beta belongs to method='mifs', not to {method!r}; leave it out")
+
+
+def check_method_for_labels(method: str) -> None:
+    """Refuses, for rows with several labels, the methods whose terms need one class in each row."""
+    if method != "classwise" and CRITERIA[method].against not in ("nothing", "pick"):
+        raise OptionError(
+            f"method={method!r} needs one class in each row; for several labels use 'classwise', 'mrmr', 'mifs' or 'mim'"
+        )

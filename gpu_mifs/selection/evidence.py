@@ -8,6 +8,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, numbered, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.label_contexts import LabelContexts
 from gpu_mifs.stats.chance import Margin, expected_by_level
 from gpu_mifs.stats.ranking import TIE
 
@@ -29,9 +30,16 @@ class Evidence(NamedTuple):
     # Under `classwise`: the class that it was mainly picked for, and its gain for each class.
     main_class: int | None = None
     class_gains: Array | None = None
+    labels: int = 1  # where rows have several, the table is for the best of so many
 
 
-def table_of(classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes | None) -> Evidence:
+def table_of(
+    classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes | None, label: int | None = None
+) -> Evidence:
+    """Where rows have several labels, the table is for `label`, or else for the one that `pick` tells most of."""
+    if isinstance(classes, LabelContexts):
+        label = _best_label(to_host(classes.given(pick).totals[0])) if label is None else label
+        return table_of(classes.of_label(label), pick, rival, partner)._replace(labels=classes.classes - 1)
     xp, others = classes.xp, [pick, rival, partner]
     shape = (*(codes.levels if codes else 1 for codes in others), classes.size)
     if math.prod(shape) >= 2**63:  # with so many levels, every row is alone in its cell
@@ -53,6 +61,17 @@ def table_of(classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes
         left = classes.host_totals - np.bincount(cells % classes.size, counts, classes.size).astype(np.int64)
         cells, counts = np.concatenate([np.arange(classes.size), cells]), np.concatenate([left, counts])
     return Evidence(cells, counts, shape)
+
+
+def _best_label(counts: Array) -> int:
+    """Finds the label with the most information, from counts by level and label with all rows last."""
+
+    def entropy_terms(with_label: Array) -> Array:
+        cells = np.stack([with_label, with_label[..., -1:] - with_label]).astype(np.float64)
+        return (cells * np.log(cells.clip(1))).sum(axis=0)
+
+    nats = entropy_terms(counts).sum(axis=0) - entropy_terms(counts.sum(axis=0))
+    return int(nats[:-1].argmax())
 
 
 class Judge:
@@ -100,7 +119,10 @@ class Judge:
         def alone_and_given_rival(target: Array, most_bits: Array = np.inf) -> Array:
             # Any candidate may be noise, but only those that tell as much alone may be repeats like this one.
             alone = p_values(rival * 0, target, most_bits) * self._candidates
-            return np.maximum(alone, p_values(rival, target, most_bits) * np.array(self._ranks))
+            return (
+                np.maximum(alone, p_values(rival, target, most_bits) * np.array(self._ranks))
+                * picks[0].labels
+            )
 
         if picks[0].class_gains is None:
             found = alone_and_given_rival(class_)

@@ -12,7 +12,7 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
-from gpu_mifs.inputs.source import Schema
+from gpu_mifs.inputs.schema import Schema
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
@@ -88,8 +88,8 @@ class LocalPool:
 def named_features(schema: Schema, k: int, options: Options) -> tuple[list[int], list[int]]:
     """The indices of `include` and `exclude`. Excluding a date column excludes its parts."""
     names, parts_of = schema.names, dict[str | int, list[str | int]]()
-    for name, (column, _) in schema.dates.items():
-        parts_of.setdefault(column, []).append(name)
+    for name, origin in schema.dates.items():
+        parts_of.setdefault(origin.column, []).append(name)
     excluded = [
         name
         for key in options.exclude
@@ -127,7 +127,10 @@ def pick_greedily(
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
     information = found.score if options.measure == "corrected_mi" else found.mi
     priority = cache(lambda: tie_priority(information, options.ties))
-    judge, weights = Judge(pool.backend, information, candidates, options.fdr), ClassWeights(pool.class_rows)
+    judge, weights = (
+        Judge(pool.backend, information, candidates, options.fdr),
+        ClassWeights(pool.class_rows, found.rows.max()),
+    )
     for number in track(range(most), most, "selecting", options.progress):
         if number:
             pool.take(steps[-1].feature, weights.values)

@@ -22,9 +22,14 @@ class Margin(NamedTuple):
     rows: Array
 
 
-def expected_by_level(backend: Backend, levels: Margin, classes: Margin) -> Array:
-    """For each level, the sum over its stratum's classes of E[x log2(x / mean)], where x is their cell."""
-    stratum_rows = np.bincount(classes.stratum, classes.rows)
+def expected_by_level(
+    backend: Backend, levels: Margin, classes: Margin, stratum_rows: Array | None = None
+) -> Array:
+    """For each level, the sum over its stratum's classes of E[x log2(x / mean)], where x is their cell.
+
+    `stratum_rows` must be given where classes overlap, since they do not add up to it then.
+    """
+    stratum_rows = np.bincount(classes.stratum, classes.rows) if stratum_rows is None else stratum_rows
     span = int(stratum_rows.max()) + 1
     level_keys, key_of_level = numbered(levels.stratum * span + levels.rows)
     class_keys, repeats = np.unique(

@@ -10,9 +10,8 @@ from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup
-from gpu_mifs.stats import measures
+from gpu_mifs.stats import labels
 from gpu_mifs.stats.findings import Findings, PValues
-from gpu_mifs.stats.measures import Sums
 from gpu_mifs.stats.ranking import lowest_tie
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
@@ -24,11 +23,12 @@ FAMILY_ONE_IN = 20  # the level of the threshold that plots draw
 ARIMOTO_TIE = 1e-7  # relative; the same table with its classes in another order rounds differently
 
 
-def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int = 1) -> Contexts:
-    """Returns `count` shuffles of the classes, numbered from `first`.
+def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int = 1) -> Array:
+    """Returns `count` shuffles of the cells of `classes.to_shuffle`, numbered from `first`.
 
     Each depends only on the seed and its own number, so every back end and worker draws the same ones.
     """
+    classes = classes.to_shuffle
     xp, rows, code_bits = classes.xp, classes.rows, (classes.size - 1).bit_length()
     streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + xp.arange(first, first + count, dtype=np.uint64))
     cells = xp.empty((count, rows), np.int32)
@@ -48,7 +48,7 @@ def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int 
         cells[start : start + together] = keys
 
     parallel_map(draw, range(0, count, together), threads)
-    return Contexts.shuffles(cells, classes)
+    return cells
 
 
 def _mixed(counters: Array) -> Array:
@@ -62,7 +62,7 @@ def _mixed(counters: Array) -> Array:
 
 
 def null_scores(
-    group: FeatureGroup, options: Options, count: int, draw: Callable[[int, int], Contexts]
+    group: FeatureGroup, options: Options, count: int, draw: Callable[[int, int], Array]
 ) -> Array:
     """Scores every feature under `count` shuffles, and returns an array of shuffles by features.
 
@@ -71,10 +71,13 @@ def null_scores(
     scores = group.backend.xp.empty((count, group.shape[1]))
     measure = "mi" if options.measure == "corrected_mi" else options.measure  # every shuffle has one chance
     shared = min(max(group.backend.table_bytes // (16 * group.classes.rows), 1), MOST_SHARED)
+    shared = 1 if group.classes.overlaps else shared
     for start in range(0, count, shared):
-        contexts = draw(start, min(shared, count - start))
+        contexts = group.classes.shuffled(draw(start, min(shared, count - start)))
         for block, own, counts in group.count(contexts):
-            found = measures.score(Sums(block, contexts, counts), measure, options.alpha, options.side)
+            found = labels.score(
+                labels.sums_of(block, contexts, counts), measure, options.alpha, options.side
+            )
             scores[start : start + len(contexts)][own, block.backend_index] = found
     return scores
 

@@ -11,21 +11,22 @@ from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
-from gpu_mifs.stats import measures
+from gpu_mifs.stats import labels
 from gpu_mifs.stats.findings import Findings, WordFindings, gathered
 from gpu_mifs.stats.measures import Sums
 
 
-def score_features(group: FeatureGroup, options: Options, chance_in_tables: bool = False) -> Findings:
+def score_features(group: FeatureGroup, options: Options, with_chance: bool = False) -> Findings:
     """Counts every feature against the classes, and returns the scores with all that a result shows.
 
-    With `chance_in_tables`, the columns of a table get `chance` under any Shannon measure.
+    `with_chance` adds `chance` under any Shannon measure.
     """
-    with_chance = chance_in_tables and group.fit.schema.kind == "table" and options.alpha == 1
     classes, scored, about_words = group.classes, [], []
     for block, counts, is_scored, words in _counted(group):
         if is_scored:
-            scored.append((block.features, _findings(Sums(block, classes, counts), options, with_chance)))
+            scored.append(
+                (block.features, _findings(labels.sums_of(block, classes, counts), options, with_chance))
+            )
         if len(words):
             present, top_class, top_rows = _top_classes(block, counts, words, classes)
             rates = _rates(top_rows, present, classes.host_totals[top_class], classes.rows)
@@ -38,17 +39,16 @@ def score_features(group: FeatureGroup, options: Options, chance_in_tables: bool
 def score_each_class(group: FeatureGroup, options: Options) -> dict[int, Findings]:
     """Scores every feature for each class against the rest, from one count. The keys are class codes."""
     classes, xp, features = group.classes, group.backend.xp, group.shape[1]
-    codes = np.flatnonzero(classes.host_totals).tolist()
+    codes = np.flatnonzero(classes.host_totals[: len(group.fit.labels)]).tolist()
     scored, about_words = ({code: list[tuple[Array, Any]]() for code in codes} for _ in range(2))
     for block, counts, is_scored, words in _counted(group):
         present, top_class, _ = _top_classes(block, counts, words, classes) if len(words) else [words] * 3
         for code in codes:
-            tables = counts.against_rest(code)
+            sums = labels.against_rest(Sums(block, classes, counts), code)
             if is_scored:
-                sums = Sums(block, Contexts.of(classes.cells == code, 2), tables)
                 scored[code].append((block.features, _findings(sums, options, False)))
             if len(words):
-                in_class = to_host(tables.class_rows(xp.asarray(block.slot_offsets[words]))[:, 1])
+                in_class = to_host(sums.counts.class_rows(xp.asarray(block.slot_offsets[words]))[:, 1])
                 rates = _rates(in_class, present, classes.host_totals[code], classes.rows)
                 about_words[code].append((block.features[words], WordFindings(present, top_class, *rates)))
     return {
@@ -99,7 +99,7 @@ def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
         return to_host(bits[0]) if rows.all() else np.where(rows > 0, to_host(bits[0]), np.nan)
 
     return Findings(
-        score=on_host(measures.score(sums, options.measure, options.alpha, options.side)),
+        score=on_host(labels.score(sums, options.measure, options.alpha, options.side)),
         mi=on_host(sums.information),
         entropy=on_host(sums.feature_entropy),
         rows=rows,

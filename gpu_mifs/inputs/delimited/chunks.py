@@ -7,6 +7,8 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +17,14 @@ import pyarrow.compute as pc
 
 from gpu_mifs._helpers.arrow import text_to_arrow, to_numpy
 from gpu_mifs._helpers.memory import require_room
+from gpu_mifs.inputs.cells.rules import MISSING, cleaned
 from gpu_mifs.inputs.chunks import Outline, TableChunk
 from gpu_mifs.inputs.dataset import Dataset, Reading
-from gpu_mifs.inputs.delimited import layout, source, text
+from gpu_mifs.inputs.delimited import layout, source
 from gpu_mifs.inputs.delimited.layout import Shard
+from gpu_mifs.inputs.encoding import encoding_of, open_utf8
 from gpu_mifs.inputs.opening import naming_faults
+from gpu_mifs.inputs.traits import Traits
 
 BYTES_PER_BYTE = 12  # of a block, at the peak of parsing it
 LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES = 2**12, 2**26
@@ -35,18 +40,23 @@ class TextCells(TableChunk):
     rows: int
     names: pa.Array
     cells: pa.Array
-    decimal_marks: frozenset[str]
+    traits: Traits
     empty_columns: frozenset[str]
 
     @classmethod
     def of(cls, shard: Shard, table: pa.Table, reading: Reading) -> "TextCells":
         parts = [chunk for column in table.columns for chunk in column.chunks]
         spare = [name for name in table.column_names if name in shard.spare and reading.columns is None]
-        clean = text.cleaned([table[name] for name in spare], text.MISSING + reading.csv.na_values)
+        clean = cleaned([table[name] for name in spare], MISSING + reading.csv.na_values)
         empty = frozenset(name for name, own in zip(spare, clean, strict=True) if own.null_count == len(own))
         cells = pa.concat_arrays(parts) if parts else text_to_arrow([])
         return cls(
-            str(shard.path), len(table), text_to_arrow(table.column_names), cells, shard.decimal_marks, empty
+            str(shard.path),
+            len(table),
+            text_to_arrow(table.column_names),
+            cells,
+            traits_of([shard], table.column_names),
+            empty,
         )
 
     def outline(self) -> Outline:
@@ -58,7 +68,8 @@ class TextCells(TableChunk):
             "table",
             self.rows,
             column_bytes,
-            decimal_marks=self.decimal_marks,
+            traits=self.traits,
+            is_raw=True,
             empty_columns=self.empty_columns,
         )
 
@@ -74,17 +85,27 @@ class TextCells(TableChunk):
         return Dataset(pa.Table.from_arrays(columns, self.names.to_pylist()), origin=self.origin)
 
 
+def traits_of(shards: Sequence[Shard], read: Sequence[str]) -> Traits:
+    """Returns the traits of some files, of which only the columns `read` are taken."""
+    taken = set(read) | shards[0].spare
+    unread = [name for name in shards[0].names if name not in taken]
+    return reduce(or_, (shard.traits for shard in shards), Traits(unread=unread))
+
+
 def row_blocks(path: Path, reading: Reading, budget: int) -> Iterator[Shard]:
     """Yields a file in blocks of whole rows, and at least one."""
     size = min(max(budget // 2 // BYTES_PER_BYTE, LEAST_BLOCK_BYTES), MOST_BLOCK_BYTES)
-    with naming_faults(path), source.open_utf8(path, reading.csv.encoding) as file:
+    traits = encoding_of(path, reading)
+    with naming_faults(path), open_utf8(path, traits.encoding) as file:
         head, lines = b"", HEAD_LINES + (reading.csv.header_row or 0)
         while source.line_at(head, len(head)) < lines and (more := file.read(max(HEAD_BYTES, len(head)))):
             head += more
             require_room(BYTES_PER_BYTE * len(head) // HEAD_LINES, budget, f"the rows of {path}")
         head += file.read(max(HEAD_BYTES - len(head), 0))
+        while head.endswith(b" ") and (more := file.read(1)):  # or the end would pass for that of a line
+            head += more
         source.require_text(path, head)
-        shard = layout.laid_out(path, head, reading.csv)
+        shard = layout.laid_out(path, head, reading.csv, traits)
         first_line, body = (
             source.line_at(shard.data, shard.body_start),
             io.BytesIO(shard.data[shard.body_start :]),
@@ -99,8 +120,8 @@ def row_blocks(path: Path, reading: Reading, budget: int) -> Iterator[Shard]:
             del more
             if block or (is_last and not shard.sample):
                 source.require_short_lines(path, block, first_line)
-                if shard.has_loose_quotes:
-                    block = layout.without_space_before_quotes(block, shard.delimiter, shard.quote)
+                if shard.spare_spaces:
+                    block = layout.closed_up(block, shard.spare_spaces)
                 yield replace(shard, data=block, first_line=first_line)
                 first_line += source.line_at(block, len(block)) - 1
             row = f"the cells of {path} from line {first_line}, where a quote may be left open,"
@@ -111,7 +132,7 @@ def _end_of_rows(shard: Shard, block: bytes) -> int:
     """Finds where the last whole row of a block ends. A line break between quotes ends no row."""
     if not shard.quote or shard.quote.encode() not in block:
         return 1 + max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1))
-    sign, spaces = re.escape(shard.delimiter), " *+" * shard.has_loose_quotes
+    sign, spaces = re.escape(shard.delimiter), " *+" * (bool(shard.spare_spaces) and shard.delimiter != " ")
     cell = rf"(?:{spaces}{layout.quoted_cell(shard.quote)}|(?!{spaces}{shard.quote}))[^{sign}\r\n]*+"
     rows = re.compile(rf"(?:{cell}(?:{sign}{cell})*+(?:\r?\n|\r(?!\Z)))*+".encode()).match(block)
     return rows.end() if rows else 0

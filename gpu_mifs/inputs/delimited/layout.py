@@ -10,14 +10,22 @@ from pathlib import Path
 
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.delimited import numbers, source
+from gpu_mifs.inputs.cells import numbers
+from gpu_mifs.inputs.dataset import Reading
+from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.delimited.options import CsvOptions
+from gpu_mifs.inputs.encoding import encoding_error, encoding_of
+from gpu_mifs.inputs.traits import UNNAMED_INDEX, Traits
 
 _DELIMITERS = "\t;|,"  # the comma loses a tie, because it is also common inside cells
 _SAMPLE_ROWS = 200
 _SAMPLE_BYTES = 2**18
 _LEAST_SAMPLE_ROWS = 6
 _LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n)?")
+_FEWEST_TELLING_WORDS = 4  # in a first row without numbers, for it to be taken for values
+# The two rows that Orange writes below its header.
+_ORANGE_TYPE = re.compile(rb"[dcst]?|discrete|continuous|string|text|time|\S+( \S+)+")
+_ORANGE_FLAGS = re.compile(rb"(([cmiw]|class|meta|ignore|weight|\S+=\S*)( |$))*")
 _NUMBER = re.compile(rb"[+-]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?")
 
 
@@ -34,8 +42,10 @@ class Shard:
     spare: set[str]  # columns with neither a name nor, in the sample, a value
     sample: list[list[bytes]]  # the first rows of the body
     row_bytes: int
-    has_loose_quotes: bool  # with spaces before them, which are taken out of `data`
-    decimal_marks: frozenset[str]  # that the sample proves
+    spare_spaces: (
+        re.Pattern[bytes] | None
+    )  # finds what is taken out of `data` for the parser; see `closed_up`
+    traits: Traits
     first_line: int = 1  # of `data`, in the file
 
     def line_at(self, offset: int) -> int:
@@ -62,11 +72,12 @@ class _Row:
         return any(map(_NUMBER.fullmatch, self.cells))
 
 
-def open_shard(path: Path, options: CsvOptions) -> Shard:
-    return laid_out(path, source.load(path, options.encoding), options)
+def open_shard(path: Path, reading: Reading) -> Shard:
+    traits = encoding_of(path, reading)
+    return laid_out(path, source.load(path, traits.encoding), reading.csv, traits)
 
 
-def laid_out(path: Path, data: source.Bytes, options: CsvOptions) -> Shard:
+def laid_out(path: Path, data: source.Bytes, options: CsvOptions, traits: Traits) -> Shard:
     """Judges the layout from `data`, which is the file or its start."""
     quote = "" if options.quote == "none" else options.quote or '"'
     start = len(codecs.BOM_UTF8) if data[:3] == codecs.BOM_UTF8 else 0
@@ -74,45 +85,104 @@ def laid_out(path: Path, data: source.Bytes, options: CsvOptions) -> Shard:
         start = line.end()
     samples = {sign: _sample(data, start, sign, quote) for sign in options.delimiter or _DELIMITERS}
     delimiter = max(samples, key=lambda sign: _support(samples[sign]))
-    if _support(samples[delimiter]) <= 0:
-        delimiter = options.delimiter or ","
-    rows = samples[delimiter]
-    spaced = _quoted_after_spaces(delimiter, quote).finditer(data, 0, rows[-1].end) if quote and rows else ()
-    if is_loose := delimiter != " " and any(cell[1] for cell in spaced):
-        data = without_space_before_quotes(data, delimiter, quote)
+    spare_spaces = None
+    if delimiter == " " or (_support(samples[delimiter]) <= 0 and not options.delimiter):
+        spare_spaces = _alignment(data, start, quote, options.delimiter == " ")
+    if _support(samples[delimiter]) <= 0 or spare_spaces:
+        delimiter = " " if spare_spaces else options.delimiter or ","
+    rows = samples.get(delimiter, [])
+    if quote and rows and delimiter != " ":
+        spaced = _quoted_after_spaces(delimiter, quote)
+        spare_spaces = (
+            spaced if any(cell[0][:1] == b" " for cell in spaced.finditer(data, 0, rows[-1].end)) else None
+        )
+    if spare_spaces:
+        data = data[:start] + closed_up(data[start:], spare_spaces)
         rows = _sample(data, start, delimiter, quote)
     if not rows:
         where = f" from line {options.header_row} on; check --header-row" if options.header_row else ""
         raise InputError(f"{path} is empty{where}")
 
+    not_features = {}
     if options.header_row == 0:
         header, body_start, body = [b"%d" % i for i in range(len(rows[0].cells))], start, rows
     else:
         index = 0 if options.header_row else _header_index(path, data, rows)
-        body_start, body = rows[index].end, rows[index + 1 :]
-        header = _fitted_header(rows[index], body)
-        if not options.header_row and _looks_like_values(header):
+        header_row, body_start, body = rows[index], rows[index].end, rows[index + 1 :]
+        if delimiter == "\t" and (flags := _orange_flags(data, body_start, quote)):
+            body_start, body = flags.end, [row for row in body if row.start >= flags.end]
+            not_features = {
+                place: "marked as meta, weight or ignore"
+                for place, cell in enumerate(flags.cells)
+                if {b"m", b"i", b"w", b"meta", b"ignore", b"weight"}.intersection(cell.split())
+            }
+        header = _fitted_header(header_row, body)
+        if not options.header_row and (likeness := _likeness_to_values(header, body)):
             raise InputError(
-                f"{path}: its first row holds only numbers; pass --header-row 0 if they are values, "
-                f"or --header-row {source.line_at(data, rows[index].start)} if they name the columns"
+                f"{path}: its first row {likeness}; pass --header-row 0 if they are values, "
+                f"or --header-row {source.line_at(data, header_row.start)} if they name the columns"
             )
     names = _names(path, header)
     sample = [row.cells for row in body]
     unnamed = [i for i, cell in enumerate(header) if not cell]
     spare = {names[i] for i in unnamed if not any(any(cells[i : i + 1]) for cells in sample)}
+    not_features |= {0: UNNAMED_INDEX} if not header[0] else {}
     row_bytes = (rows[-1].end - rows[0].start) // len(rows)
-    marks = numbers.marks_in_use(cell for row in sample for cell in row) | (
-        {"."} if delimiter == "," else set()
-    )
+    marks = numbers.marks_in_use(cell for row in sample for cell in row) | set("." * (delimiter == ","))
+    roles = {names[place]: role for place, role in not_features.items() if place < len(names)}
+    traits |= Traits(decimal_marks=frozenset(marks), not_features=roles)
     return Shard(
-        path, data, delimiter, quote, body_start, names, spare, sample, row_bytes, is_loose, frozenset(marks)
+        path, data, delimiter, quote, body_start, names, spare, sample, row_bytes, spare_spaces, traits
     )
 
 
-def _looks_like_values(header: list[bytes]) -> bool:
-    """All numbers, and not 0, 1, 2, ... as pandas names a matrix's columns, or 1, 2, 3, ..."""
-    counted = [[b"%d" % number for number in range(first, first + len(header))] for first in (0, 1)]
-    return all(map(_NUMBER.fullmatch, header)) and header not in counted
+def _likeness_to_values(header: list[bytes], body: list[_Row]) -> str | None:
+    """Says why a first row seems to be no header, if it does."""
+    is_number = [bool(_NUMBER.fullmatch(cell)) for cell in header]
+    if all(is_number):  # but for 0, 1, 2, ... as pandas names a matrix's columns, or 1, 2, 3, ...
+        counted = [[b"%d" % number for number in range(first, first + len(header))] for first in (0, 1)]
+        return None if header in counted else "holds only numbers"
+    rows = [row.cells for row in body if len(row.cells) == len(header)]
+    if not any(is_number) and (len(header) < _FEWEST_TELLING_WORDS or header in rows):
+        return None
+    fits = (
+        any(_NUMBER.fullmatch(cells[place]) if is_number[place] else cells[place] == cell for cells in rows)
+        for place, cell in enumerate(header)
+    )
+    return "holds cells like those below it" if all(fits) else None
+
+
+def _orange_flags(data: source.Bytes, start: int, quote: str) -> _Row | None:
+    """Returns the row of flags, if the two rows from `start` are Orange's types and flags."""
+    rows = list(islice(_rows(data, start, "\t", quote), 2))
+    if len(rows) < 2 or not all(map(_ORANGE_TYPE.fullmatch, rows[0].cells)):
+        return None
+    types, flags = rows
+    has_keyword = any(cell and b" " not in cell for cell in types.cells) or b"class" in flags.cells
+    are_letters = all(len(cell) == 1 for cell in flags.cells)  # as in data that is coded by letters
+    are_flags = all(map(_ORANGE_FLAGS.fullmatch, flags.cells)) and not are_letters
+    return flags if has_keyword and are_flags and len(types.cells) > 1 and flags.end < len(data) else None
+
+
+def _alignment(data: source.Bytes, start: int, quote: str, is_named: bool) -> re.Pattern[bytes] | None:
+    """Returns the spare spaces of a table whose cells are parted by runs of spaces, or None for another.
+
+    Unless the space `is_named` as the delimiter, one column must hold numbers, since prose has spaces too.
+    """
+    cell = rf"((?<![^ \r\n]){quoted_cell(quote)})" if quote else "(\0)"
+    spaces = re.compile(rf"{cell}|(?<![^\r\n]) +| +(?![^ \r\n])".encode())
+    head = data[start : start + _SAMPLE_BYTES]
+    head = head[: head.rfind(b"\n") + 1 or None] if len(head) == _SAMPLE_BYTES else head
+    rows = [row.cells for row in _sample(closed_up(head, spaces), 0, " ", quote) if row.cells[0][:1] != b"#"]
+    if not rows or len(set(map(len, rows[1:] or rows))) > 1 or not 0 <= len(rows[-1]) - len(rows[0]) <= 1:
+        return None
+    has_numbers = any(all(map(_NUMBER.fullmatch, column)) for column in zip(*rows[1:], strict=True))
+    return spaces if len(rows[0]) > 1 and (is_named or has_numbers) else None
+
+
+def closed_up(data: source.Bytes, spare_spaces: re.Pattern[bytes]) -> bytes:
+    """Takes out the spaces that align columns, or those in `a, "b"`, where Arrow would keep the quotes."""
+    return spare_spaces.sub(rb"\1" if b'"' in data or b"'" in data else b"", data)
 
 
 def quoted_cell(quote: str) -> str:
@@ -154,12 +224,7 @@ def _unquoted(cell: bytes, mark: bytes) -> bytes:
 
 
 def _quoted_after_spaces(delimiter: str, quote: str) -> re.Pattern[bytes]:
-    return re.compile(rf"(?<![^{re.escape(delimiter)}\r\n])( *+)({quoted_cell(quote)})".encode())
-
-
-def without_space_before_quotes(data: source.Bytes, delimiter: str, quote: str) -> bytes:
-    """Closes up `a, "b"`, since Arrow would keep those quotes as text."""
-    return _quoted_after_spaces(delimiter, quote).sub(rb"\2", data)
+    return re.compile(rf"(?<![^{re.escape(delimiter)}\r\n]) *+({quoted_cell(quote)})".encode())
 
 
 def _usual_width(rows: list[_Row]) -> tuple[int, int]:
@@ -221,7 +286,7 @@ def _names(path: Path, header: list[bytes]) -> list[str]:
     try:
         names = [cell.decode().strip() for cell in header]
     except UnicodeError:
-        raise source.encoding_error(path) from None
+        raise encoding_error(path) from None
     counts = Counter(filter(None, names))
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise InputError(

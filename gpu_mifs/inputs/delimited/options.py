@@ -1,4 +1,4 @@
-"""What a user can say about a CSV file. Each field is a keyword in Python and a flag of the command."""
+"""What a user can say about cells of text. Each field is a keyword in Python and a flag of the command."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,13 +14,14 @@ def _option(help: str, default: Any = None) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CsvOptions:
-    """How to read a CSV file. What is left at its default is worked out from the file."""
+    """How to read a CSV file or a workbook. What is left at its default is worked out from the file."""
 
     delimiter: str | None = _option("the character between cells, or 'tab'")
     quote: str | None = _option("the character around cells, or 'none' if quotes are ordinary text")
     decimal: str | None = _option("the decimal mark, '.' or ','")
     encoding: str | None = _option("the text encoding, such as cp1251 or shift_jis")
     header_row: int | None = _option("the line that holds the column names, from 1; 0 if there is none")
+    sheet: str | None = _option("the sheet of a workbook, by its name")
     date_order: str | None = _option("how to read 01/02/03: dmy, mdy or ymd")
     na_values: tuple[str, ...] = _option("one more word that means missing", ())
     categories: tuple[str, ...] = _option("a column to keep as text, whatever it looks like", ())
@@ -40,6 +41,7 @@ class CsvOptions:
         self._require("encoding", _is_encoding(self.encoding), "a text encoding, such as 'cp1252'")
         is_line = type(self.header_row) is int and self.header_row >= 0
         self._require("header_row", is_line, "a line number from 1, or 0 for no header")
+        self._require("sheet", isinstance(self.sheet, str), "the name of a sheet")
         self._require("date_order", self.date_order in DATE_ORDERS, "'dmy', 'mdy' or 'ymd'")
 
     def _require(self, name: str, is_valid: bool, wanted: str) -> None:

@@ -11,9 +11,9 @@ from pyarrow import csv
 
 from gpu_mifs._helpers import limits
 from gpu_mifs.errors import InputError
-from gpu_mifs.inputs.delimited import source
-from gpu_mifs.inputs.delimited.arrays import in_parallel
+from gpu_mifs.inputs.cells.arrays import in_parallel
 from gpu_mifs.inputs.delimited.layout import Shard, quoted_cell
+from gpu_mifs.inputs.encoding import encoding_error
 
 _LEAST_BLOCK_BYTES = 2**20
 _BLOCK_ROWS = 1000  # each block costs an array a column, so a wide file needs long blocks
@@ -128,7 +128,7 @@ def _check_utf8(shard: Shard, body: pa.Buffer) -> None:
     try:
         pa.LargeStringArray.from_buffers(1, offsets, body).validate(full=True)
     except pa.ArrowInvalid:
-        raise source.encoding_error(shard.path) from None
+        raise encoding_error(shard.path) from None
 
 
 def _ragged_error(shard: Shard, row: csv.InvalidRow) -> InputError:

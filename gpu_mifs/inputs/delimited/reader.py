@@ -1,7 +1,7 @@
 """CSV files to one typed Arrow table.
 
 Arrow parses the files and infers the types. The few columns that it may have misread are parsed again as
-text, and those and its own text columns are typed by the rules in `text`.
+text, and those and its own text columns are typed by the rules in `cells`.
 """
 
 import math
@@ -14,26 +14,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import to_arrow
+from gpu_mifs._helpers.arrow import to_arrow, to_mask
 from gpu_mifs.errors import InputError, suggestion
+from gpu_mifs.inputs.cells import numbers
+from gpu_mifs.inputs.cells.arrays import any_by_column, any_match, map_stacked, matches, unstack
+from gpu_mifs.inputs.cells.cell_error import CellError
+from gpu_mifs.inputs.cells.rules import MISSING, Columns, Typer
 from gpu_mifs.inputs.dataset import Dataset, Reading
-from gpu_mifs.inputs.delimited import numbers, parser, text
-from gpu_mifs.inputs.delimited.arrays import any_by_column, any_match, map_stacked, matches, to_mask, unstack
-from gpu_mifs.inputs.delimited.cell_error import CellError
-from gpu_mifs.inputs.delimited.chunks import TextCells, row_blocks
+from gpu_mifs.inputs.delimited import parser
+from gpu_mifs.inputs.delimited.chunks import TextCells, row_blocks, traits_of
 from gpu_mifs.inputs.delimited.layout import Shard, open_shard
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.opening import MOST_MAPPED_SHARDS, naming_faults
+from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.inputs.unify import joined, require_same_columns
-
-Columns = dict[str, pa.ChunkedArray]
 
 _BYTES_PER_BYTE, _BYTES_PER_CELL = 4, 20  # at the peak of reading a file whole
 
 
 def read(files: Files, reading: Reading) -> Dataset:
-    return Dataset(read_delimited(files.paths, reading))
+    return read_delimited(files.paths, reading)
 
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[TextCells]:
@@ -53,59 +54,62 @@ def bytes_once_read(files: Files, reading: Reading) -> float | None:
     return size * (_BYTES_PER_BYTE + _BYTES_PER_CELL * cells / max(len(start), 1))
 
 
-def read_delimited(paths: Sequence[Path], reading: Reading) -> pa.Table:
+def read_delimited(paths: Sequence[Path], reading: Reading) -> Dataset:
     """Reads files with the same columns as one table, with null for what is missing."""
     shards = [
         shard if number < MOST_MAPPED_SHARDS else replace(shard, data=bytes(shard.data))
-        for number, shard in enumerate(open_shard(path, reading.csv) for path in paths)
+        for number, shard in enumerate(open_shard(path, reading) for path in paths)
     ]
     names = _wanted_names(shards, reading)
     if not any(shard.sample for shard in shards):
         raise InputError(f"{paths[0]} has no rows below its header")
     if not names:
-        return pa.table({})
-    kept = {*reading.as_text, *reading.csv.categories}.intersection(names)
-    mark = _usual_mark(frozenset().union(*(shard.decimal_marks for shard in shards)), reading)
-    read = _inferred(shards, names, kept, reading.csv, mark)
-    read |= _as_text(shards, [name for name in names if name not in read] + _misread(shards, read, mark))
+        return Dataset(pa.table({}))
+    traits, as_text = traits_of(shards, names), names if reading.transposed else reading.as_text
+    typer = Typer.of_file(reading.csv, traits.decimal_marks, reading.saved)
+    # Arrow must not type what had a decimal mark of its own when a selection was made.
+    special = [name for name, form in typer.saved.items() if form.decimal not in (None, typer.usual_mark)]
+    kept = {*as_text, *reading.csv.categories, *special}.intersection(names)
+    read = _inferred(shards, names, kept, reading.csv, typer.usual_mark)
+    read |= _as_text(
+        shards, [name for name in names if name not in read] + _misread(shards, read, typer.usual_mark)
+    )
     try:
-        read = _typed(read, reading, mark)
+        read = typer.table(read, as_text, reading.is_carried)
     except CellError as error:
         columns = (
             Dataset(parser.parse(own, [error.column], [error.column]), origin=str(own.path)) for own in shards
         )
         raise error.in_first_of(columns) from None
     spare = shards[0].spare if reading.columns is None else set()
-    names = [name for name in names if name not in spare or read[name].null_count < len(read[name])]
-    table = pa.Table.from_arrays([read[name] for name in names], names)
-    return _without_blank_rows(shards, table, reading.as_text)
+    names = [name for name in names if name not in spare or not _is_empty(read[name])]
+    table = _without_blank_rows(
+        shards, pa.Table.from_arrays([read[name] for name in names], names), set(as_text)
+    )
+    return Dataset(table, origin=str(paths[0]), traits=_typed_traits(traits, typer))
 
 
-def typed_cells(parts: Sequence[Dataset], reading: Reading, decimal_marks: frozenset[str]) -> Dataset:
-    """Joins the same columns of every chunk of `TextCells`, and types them as `read_delimited` would."""
-    cells = joined(parts).features
+def _is_empty(column: pa.ChunkedArray) -> bool:
+    return column.null_count == len(column) or bool(
+        column.type == pa.string() and matches(column, r"\s*").all()
+    )
+
+
+def typed_cells(parts: Sequence[Dataset], reading: Reading, traits: Traits) -> Dataset:
+    """Joins the same columns of several parts, and types those that are text as `read_delimited` would."""
+    cells, typer = joined(parts).features, Typer.of_file(reading.csv, traits.decimal_marks, reading.saved)
     try:
-        read = _typed(
-            dict(zip(cells.column_names, cells.columns, strict=True)),
-            reading,
-            _usual_mark(decimal_marks, reading),
+        read = typer.table(
+            dict(zip(cells.column_names, cells.columns, strict=True)), reading.as_text, reading.is_carried
         )
     except CellError as error:
         raise error.in_first_of(parts) from None
-    return Dataset(pa.Table.from_arrays(list(read.values()), list(read)))
+    table = pa.Table.from_arrays(list(read.values()), list(read))
+    return Dataset(table, origin=parts[0].origin, traits=_typed_traits(traits, typer))
 
 
-def _typed(read: Columns, reading: Reading, mark: str | None) -> Columns:
-    """Types the columns that are still text, but for those that must stay so."""
-    options, exact = reading.csv, set(reading.as_text)
-    categories = [name for name in read if name in options.categories and name not in exact]
-    kept = exact.union(categories)
-    strings = {name: read[name] for name in _of_type(read, pa.string()) if name not in kept}
-    read = read | text.typed(strings, options, mark)
-    clean = text.cleaned([read[name] for name in categories], ("", *options.na_values))
-    read.update(zip(categories, clean, strict=True))
-    empty = _of_type(read, pa.null()) + [name for name in strings if read[name].null_count == len(read[name])]
-    return read | {name: pa.chunked_array([pa.nulls(len(read[name]), pa.float64())]) for name in empty}
+def _typed_traits(traits: Traits, typer: Typer) -> Traits:
+    return replace(traits, decimal=typer.usual_mark, forms=typer.forms, is_typed=True)
 
 
 def _wanted_names(shards: list[Shard], reading: Reading) -> list[str]:
@@ -113,15 +117,12 @@ def _wanted_names(shards: list[Shard], reading: Reading) -> list[str]:
     lead, known = shards[0], set(shards[0].names)
     for shard in shards[1:]:
         require_same_columns(shard.path, shard.names, lead.path, known)
-    for name in (*(reading.columns or ()), *reading.as_text, *reading.csv.categories):
+    for name in (*(reading.columns or ()), *reading.named, *reading.csv.categories):
         if name not in known:
-            raise InputError(f"{lead.path} has no column {name!r}; {suggestion(name, lead.names)}")
+            mend = suggestion(name, lead.names)
+            mend += ", or pass --header-row 0 if the file has no header" * name.isdecimal()
+            raise InputError(f"{lead.path} has no column {name!r}; {mend}")
     return lead.names if reading.columns is None else list(dict.fromkeys(reading.columns))
-
-
-def _usual_mark(proven: frozenset[str], reading: Reading) -> str | None:
-    """Returns the decimal mark that was given, or else the one that the files' first rows agree on."""
-    return reading.csv.decimal or (min(proven) if len(proven) == 1 else None)
 
 
 def _inferred(
@@ -132,7 +133,7 @@ def _inferred(
     padded = [
         " " * left + word + right for word in options.na_values for left in range(9) for right in ("", " ")
     ]
-    missing = [*text.MISSING, " ", " NA", *padded]
+    missing = [*MISSING, " ", " NA", *padded]
     tables = [parser.parse(shard, names, kept, missing, mark or ".") for shard in shards]
     read = {}
     for name, *parts in zip(names, *(table.columns for table in tables), strict=True):
@@ -157,7 +158,8 @@ def _misread(shards: list[Shard], read: Columns, mark: str | None) -> list[str]:
     if mark:
         heads = [read[name].slice(0, numbers.HEAD_ROWS) for name in floats]
         floats = list(compress(floats, map_stacked(_are_whole, heads)))
-        floats = list(compress(floats, map_stacked(_may_be_rounded, [read[name] for name in floats])))
+        if floats and not any(shard.data.find(b"+") >= 0 for shard in shards):  # which codes may start with
+            floats = list(compress(floats, map_stacked(_may_be_rounded, [read[name] for name in floats])))
     names += floats
     integers = _of_type(read, pa.int64())
     if integers and any(map(parser.may_have_padded_integers, shards)):

@@ -7,21 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import to_numpy
+from gpu_mifs._helpers.arrow import to_mask
 from gpu_mifs._helpers.threads import parallel_map
+from gpu_mifs.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_CELLS, _TRIAL_CELLS = 2**18, 16
-
-
-def to_mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """Booleans for NumPy; null is false."""
-    mask = np.zeros(len(flags), bool)
-    if len(flags):
-        mask[to_numpy(pc.indices_nonzero(flags))] = True
-    return mask
 
 
 def matches(cells: pa.Array | pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -36,6 +29,14 @@ def cast_all(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | Non
         return cells.cast(kind)
     except pa.ArrowInvalid:
         return None
+
+
+def as_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.Array | pa.ChunkedArray:
+    """Spells a column's values as a CSV file would."""
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(f"column {name!r} mixes {column.type} with other values; give it one type") from None
 
 
 def first(cells: pa.Array, mask: np.ndarray) -> str:

@@ -18,7 +18,7 @@ class CellError(InputError):
     def in_first_of(self, parts: Iterable[Dataset]) -> InputError:
         """Returns the refusal with the name of the first part whose raw cells hold this one."""
         for part in parts:
-            cells = pc.utf8_trim_whitespace(part.features[self.column])
+            cells = pc.utf8_trim_whitespace(part.features[self.column].cast("string"))
             if pc.any(pc.is_in(cells, text_to_arrow([self.cell]))).as_py():
                 break
         return InputError(f"{part.origin}: {self}")

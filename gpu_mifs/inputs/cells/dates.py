@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_numpy
-from gpu_mifs.inputs.delimited.arrays import first, matches, to_mask
-from gpu_mifs.inputs.delimited.cell_error import CellError
+from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_mask, to_numpy
+from gpu_mifs.inputs.cells.arrays import first, matches
+from gpu_mifs.inputs.cells.cell_error import CellError
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = f"(?:{'|'.join(_MONTHS)})"
@@ -38,11 +38,19 @@ def parse_times(name: str, values: pa.Array) -> pa.Array | None:
     return to_arrow(microseconds).cast(pa.time64("us"))
 
 
-def parse_dates(name: str, values: pa.Array, order: str | None) -> pa.Array | None:
-    """Values that all match DATE, or None if most are no date. A time stays as written, without its zone."""
-    if matches(values, _NOT_A_DATE).any() and not order:
-        return None
+def parse_dates(
+    name: str, values: pa.Array, order: str | None, usual: str | None
+) -> tuple[pa.Array | None, str | None]:
+    """Converts values that all match DATE, or gives None if most are no date. A time loses its zone.
+
+    The order of day and month is the one given, else the `usual` one if it fits, else the only one that does.
+    It is returned too, unless it made no difference.
+    """
+    if matches(values, _NOT_A_DATE).any() and not (order or usual):
+        return None, None
     fields = _fields(values, DATE)
+    if usual and not order and not np.isnat(_days(fields, usual)).any():
+        order = usual
     # Two digits of a year come first only with dashes; otherwise every 31/01/24 would be ambiguous.
     year_may_lead = matches(values, r"\d\d-\d\d-\d\d\b.*").any()
     orders = [order] if order else ["dmy", "mdy", "ymd"] if year_may_lead else ["dmy", "mdy"]
@@ -51,15 +59,16 @@ def parse_dates(name: str, values: pa.Array, order: str | None) -> pa.Array | No
     days = readings[best]
     microseconds, valid = _clock(fields)
     if not _are_all_valid(name, values, valid & ~np.isnat(days), f"a date under --date-order {best}", order):
-        return None
+        return None, None
     for other, other_days in readings.items():
         if not np.isnat(other_days).any() and (differs := other_days != days).any():
             both = f"which may be {days[differs][0]} or {other_days[differs][0]}"
             mend = f"pass --date-order {best} or --date-order {other}"
             raise CellError(name, first(values, differs), f"{both}; {mend}")
+    proven = best if order or any(np.isnat(own).any() for own in readings.values()) else None
     if not _lengths(fields, "hour").any():
-        return to_arrow(days.astype(np.int32)).cast(pa.date32())
-    return to_arrow(days + microseconds.astype("timedelta64[us]"))
+        return to_arrow(days.astype(np.int32)).cast(pa.date32()), proven
+    return to_arrow(days + microseconds.astype("timedelta64[us]")), proven
 
 
 def _are_all_valid(

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import to_arrow, to_numpy
-from gpu_mifs.inputs.delimited.arrays import cast_all, first, matches, to_mask
-from gpu_mifs.inputs.delimited.cell_error import CellError
+from gpu_mifs._helpers.arrow import to_arrow, to_mask, to_numpy
+from gpu_mifs.inputs.cells.arrays import cast_all, first, matches
+from gpu_mifs.inputs.cells.cell_error import CellError
 
 PADDED = r"\s*(?:0\d+|0x[0-9a-f]+)\s*"
 
@@ -19,6 +19,7 @@ EXACT_FLOAT_LIMIT = 2**53
 HEAD_ROWS = 64  # enough to see a fraction in most float columns, which spares a pass over them
 
 _CURRENCIES = "$€£¥₹"
+WITH_UNIT = f".*[%{_CURRENCIES}].*"
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACES = " \u00a0\u202f\u2009"
 _GROUP_SIGNS = _SPACES + "'\u2019"
@@ -61,21 +62,24 @@ def plain_numbers(cells: pa.ChunkedArray, mark: str | None) -> pa.ChunkedArray |
     floats = cast_all(pc.replace_substring(cells, ",", ".") if mark == "," else cells, pa.float64())
     if floats is None or pc.any(pc.less(head := pc.floor(floats[:HEAD_ROWS]), floats[: len(head)])).as_py():
         return floats
+    if pc.any(pc.starts_with(cells, "+")).as_py():  # they may be codes
+        return None
     # Integers that are too long for a float must not be rounded.
     return None if EXACT_FLOAT_LIMIT <= (pc.max(pc.abs(floats)).as_py() or 0) < math.inf else floats
 
 
 def are_codes(values: pa.Array) -> bool:
-    """Whether these are labels such as 007, which must stay apart from 7."""
-    return bool(matches(values, PADDED).any() and not matches(values, r"[-+]?\d*[.,]\d+").any())
+    """Whether these are labels such as 007 or +4420123, which a number would not give back."""
+    are_dialled = matches(values, r"\+\d+").all() or (
+        matches(values, r"\+[\d ]{7,}").any() and not matches(values, "-.+").any()
+    )
+    if not (are_dialled or matches(values, PADDED).any()):
+        return False
+    return not matches(values, r"[-+]?\d*[.,]\d+").any()
 
 
-def parse_numbers(name: str, values: pa.Array, given: str | None, usual: str | None) -> pa.Array | None:
-    """Values that all match NUMBER, or None for integers that only text holds exactly.
-
-    The decimal mark is the one `given` by the user, else the one the values prove, else the file's `usual`.
-    """
-    mark = _decimal_mark(name, values, given, usual)
+def parse_numbers(name: str, values: pa.Array, mark: str) -> pa.Array | None:
+    """Converts values that all match NUMBER. Returns None for integers that only text holds exactly."""
     currencies = [sign for sign in _CURRENCIES if pc.any(pc.match_substring(values, sign)).as_py()]
     if len(currencies) > 1:
         odd = first(values, to_mask(pc.match_substring(values, currencies[1])))
@@ -95,15 +99,21 @@ def parse_numbers(name: str, values: pa.Array, given: str | None, usual: str | N
     return None
 
 
-def _decimal_mark(name: str, values: pa.Array, given: str | None, usual: str | None) -> str:
+def decimal_mark(name: str, values: pa.Array, given: str | None, usual: str | None) -> str | None:
+    """Returns the mark `given` by the user, else the one that the values prove, else the file's `usual`.
+
+    It is None if no value has a mark.
+    """
+    has_mark = matches(values, ".*[.,].*")
+    if not has_mark.any():
+        return None
     misfits = {mark: ~matches(values, pattern) for mark, pattern in _NUMBER_WITH.items()}
     possible = [mark for mark in given or misfits if not misfits[mark].any()]
     if not possible:
         odd, *others = (first(values, misfits[mark]) for mark in given or misfits)
         clash = f"--decimal {given!r}" if given else repr(others[0])
         raise CellError(name, odd, f"whose marks clash with {clash}; mend it, or pass --categories {name!r}")
-    has_mark = matches(values, ".*[.,].*")
-    if len(possible) == 1 or not has_mark.any():
+    if len(possible) == 1:
         return possible[0]
     if usual:
         return usual

@@ -1,0 +1,32 @@
+"""What an Arrow schema says beyond its types: Spark's vectors, and Hugging Face's class names."""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from gpu_mifs.inputs.traits import NO_TRAITS, Traits
+
+VECTOR_FIELDS = ["type", "size", "indices", "values"]
+
+
+def traits_in(schema: pa.Schema) -> Traits:
+    vectors = {
+        name: None
+        for name, kind in zip(schema.names, schema.types, strict=True)
+        if kind.num_fields == len(VECTOR_FIELDS) and [field.name for field in kind] == VECTOR_FIELDS
+    }
+    described = (
+        json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
+    )
+    class_names = {name: names for name, feature in described.items() if (names := _class_names(feature))}
+    return Traits(vectors=vectors, class_names=class_names) if vectors or class_names else NO_TRAITS
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """Of a `ClassLabel`, or of a list of them."""
+    if isinstance(feature, list):
+        return _class_names(feature[0])
+    if isinstance(feature.get("feature"), dict):
+        return _class_names(feature["feature"])
+    return feature["names"] if feature.get("_type") == "ClassLabel" else None

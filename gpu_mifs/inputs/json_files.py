@@ -1,0 +1,157 @@
+"""JSON Lines, and JSON files that hold a list of rows. Nested objects become columns such as `user.age`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from gpu_mifs._helpers.memory import require_room
+from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT
+from gpu_mifs.inputs.chunks import LoadedTable, Outline
+from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.files import Files, size_of
+from gpu_mifs.inputs.names import require_columns
+from gpu_mifs.inputs.opening import line_blocks, naming_faults, open_bytes, open_text
+from gpu_mifs.inputs.traits import Traits
+from gpu_mifs.inputs.unify import joined_loosely
+
+_BYTES_PER_BYTE, _LIST_BYTES_PER_BYTE = 4, 12  # at the peak of parsing lines, and a list
+_TRIAL_BYTES, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**16, 2**12, 2**27
+
+
+@dataclass(frozen=True)
+class JsonRows(LoadedTable):
+    """A key that none of these rows has is a column of nulls."""
+
+    def outline(self) -> Outline:
+        return replace(super().outline(), is_loose=True)
+
+    def take(self, wanted: Sequence[str]) -> "JsonRows":
+        table, held = self.dataset.features, set(self.dataset.features.column_names)
+        columns = [table[name] if name in held else pa.nulls(len(table)) for name in wanted]
+        return JsonRows(replace(self.dataset, features=pa.Table.from_arrays(columns, list(wanted))))
+
+
+def read(files: Files, reading: Reading) -> Dataset:
+    parts = [Dataset(table, origin=str(path)) for path in files.paths for table in _tables(path, None)]
+    if not any(len(part.features) for part in parts):
+        raise InputError(f"{files.paths[0]} has no rows")
+    whole = joined_loosely(parts)
+    if reading.columns is None:
+        return whole
+    require_columns(names := whole.features.column_names, reading.columns)
+    unread = [name for name in names if name not in reading.columns]
+    return replace(whole, features=whole.features.select(list(reading.columns)), traits=Traits(unread=unread))
+
+
+def chunks(files: Files, reading: Reading, budget: int) -> Iterator[JsonRows]:
+    for path in files.paths:
+        for table in _tables(path, budget):
+            yield JsonRows(Dataset(table, origin=str(path)))
+
+
+def bytes_once_read(files: Files, reading: Reading) -> float | None:
+    is_list = files.paths[0].suffix.lower() == ".json"
+    return (size := files.plain_size()) and size * (_LIST_BYTES_PER_BYTE if is_list else _BYTES_PER_BYTE)
+
+
+def _tables(path: Path, budget: int | None) -> Iterator[pa.Table]:
+    with naming_faults(path):
+        with open_text(path) as file:
+            is_list = file.read(_TRIAL_BYTES).lstrip().startswith("[")
+        if is_list:
+            require_room(
+                _LIST_BYTES_PER_BYTE * size_of(path), budget, f"the rows of {path}", "save JSON Lines"
+            )
+            with open_bytes(path) as file:
+                yield _from_objects(json.loads(file.read()), path)
+        elif budget is None:
+            with open_bytes(path) as file:
+                yield _from_lines(file.read(), path, 1)
+        else:
+            size = min(max(budget // 4 // _LIST_BYTES_PER_BYTE, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+            for line, block in line_blocks(path, size, errors="strict"):
+                yield _from_lines(block, path, line)
+
+
+def _from_lines(block: bytes, path: Path, first_line: int) -> pa.Table:
+    """Arrow parses them if each key has one type. Otherwise Python does, which also names a bad line."""
+    with suppress(pa.ArrowException):
+        start = block[: block.find(b"\n", _TRIAL_BYTES) + 1 or None]
+        # Arrow would make timestamps of some text, which must stay as it is written.
+        guessed = _parsed(start, None).schema
+        table = _parsed(block, _with_text_for_times(guessed))
+        if (schema := _with_text_for_times(table.schema)) != table.schema and len(schema):
+            table = _parsed(block, schema)
+        table = _flattened(table)
+        if not any(map(_may_be_rounded, table.columns)):
+            table.validate(full=True)
+            return table
+    rows = []
+    for number, line in enumerate(block.decode("utf-8-sig").split("\n"), first_line):
+        try:
+            rows += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {number}: {error.msg}; write one JSON object a line") from None
+    return _from_objects(rows, path)
+
+
+def _parsed(block: bytes, schema: pa.Schema | None) -> pa.Table:
+    known = pyarrow.json.ParseOptions(explicit_schema=schema) if schema else None
+    return pyarrow.json.read_json(pa.BufferReader(block), parse_options=known)
+
+
+def _with_text_for_times(schema: pa.Schema) -> pa.Schema:
+    """Returns the schema with text in place of each timestamp, or an empty one if it has none."""
+
+    def changed(field: pa.Field) -> pa.Field:
+        if pa.types.is_struct(field.type):
+            return field.with_type(pa.struct(map(changed, field.type)))
+        if pa.types.is_list(field.type):
+            return field.with_type(pa.list_(changed(field.type.value_field)))
+        return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
+
+    result = pa.schema(map(changed, schema))
+    return pa.schema([]) if result == schema else result
+
+
+def _may_be_rounded(column: pa.ChunkedArray) -> bool:
+    """Whether Arrow may have read integers past 64 bits, or long ones among fractions, as floats."""
+    return column.type == pa.float64() and EXACT_FLOAT_LIMIT <= (pc.max(pc.abs(column)).as_py() or 0) < 1e40
+
+
+def _flattened(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _from_objects(rows: list[Any], path: Path) -> pa.Table:
+    if odd := [row for row in rows if not isinstance(row, dict)]:
+        raise InputError(f"{path} holds {json.dumps(odd[0])[:40]} as a row; give each row as an object")
+    columns = _columns(rows, "")
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
+def _columns(rows: list[dict[str, Any]], prefix: str) -> dict[str, pa.Array]:
+    columns: dict[str, pa.Array] = {}
+    for key in dict.fromkeys(key for row in rows for key in row):
+        values = [row.get(key) for row in rows]
+        kinds = set(map(type, values)) - {type(None)}
+        if kinds == {dict}:
+            columns |= _columns([value or {} for value in values], f"{prefix}{key}.")
+            continue
+        with suppress(pa.ArrowException, OverflowError):
+            if len(kinds) <= 1 or kinds == {int, float}:
+                columns[prefix + key] = pa.array(values)
+                continue
+        texts = [value if isinstance(value, str | None) else json.dumps(value) for value in values]
+        columns[prefix + key] = pa.array(texts, pa.string())
+    return columns

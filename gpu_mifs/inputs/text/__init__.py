@@ -1,0 +1,1 @@
+"""From documents to a sparse matrix of the words that each holds."""
