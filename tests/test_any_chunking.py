@@ -76,6 +76,7 @@ def test_apply(tmp_path, monkeypatch, caplog, kind, suffix, codes):
     case = random_case(kind, rng := generator(kind, suffix, codes))
     data = written(case, suffix, tmp_path / "shards", rng)
     gm.score(*data, **case.options).keep(k=25).save("kept.json")
+    caplog.clear()
     is_table = kind not in ("dense", "sparse")
     suffixes = [".parquet", ".csv", ".json", *[".npz"] * (not is_table)]
     for name, limit in ("whole", []), ("chunks", ["--memory-limit", str(case.limit)]):

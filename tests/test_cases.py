@@ -10,6 +10,9 @@ import pytest
 from scipy import sparse
 
 import gpu_mifs as gm
+from tests.split_data import EXPECTS_NOTES
+
+pytestmark = EXPECTS_NOTES
 
 CASES = [
     path

@@ -21,12 +21,12 @@ from gpu_mifs.cli import main
 from gpu_mifs.selection import greedy
 from tests import split_data
 from tests.random_inputs import KINDS, random_case, row_cuts, written
-from tests.split_data import assert_same
+from tests.split_data import EXPECTS_NOTES, assert_same
 from tests.test_any_chunking import assert_same_answers, generator
 
 dask, da, dd, distributed = map(pytest.importorskip, ["dask", "dask.array", "dask.dataframe", "distributed"])
 
-pytestmark = pytest.mark.xdist_group("cluster")
+pytestmark = [pytest.mark.xdist_group("cluster"), EXPECTS_NOTES]
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,9 @@ from scipy import sparse
 import gpu_mifs as gm
 from tests import reference
 from tests.optional import pl
+from tests.split_data import EXPECTS_NOTES
+
+pytestmark = EXPECTS_NOTES
 
 NAMES = list("abcde")
 

@@ -313,7 +313,7 @@ def test_apply_takes_one_document_a_line(capsys, limit):
 
 
 def test_columns_named_by_numbers():
-    frame = pd.DataFrame([[0, 5, 1], [1, 5, 2]])
+    frame = pd.DataFrame([[0, 5, 1], [1, 5, 2]] * 9)
     assert gm.select(frame, 0, k=1).names == ["2"]
     assert bits(frame, np.int64(0), drop=[1]) == {"2": 1}
 

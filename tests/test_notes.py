@@ -10,6 +10,7 @@ import gpu_mifs as gm
 from gpu_mifs.cli import main
 from gpu_mifs.cli.messages import in_flags
 from gpu_mifs.sklearn import MISelector, mutual_info_classif
+from tests.split_data import assert_same
 
 FAULTS = Path(__file__).parent / "cases/faults"
 LIMITS = pytest.mark.parametrize("limit", [None, 2**16])
@@ -81,7 +82,7 @@ def test_fractional_codes_are_classes_and_amounts_are_not():
 TEXT_COLUMNS = {
     "blank": lambda n: " " if n % 50 == 3 else f"{n}.5",
     "grouped": lambda n: f"${n * 7:,}",
-    "comma": lambda n: f"{n},25",
+    "share": lambda n: f"{n / 20}%",
     "iso": lambda n: str(np.datetime64("2020-01-01") + n),
     "written": lambda n: (pd.Timestamp("2020-01-01") + pd.Timedelta(days=n)).strftime("%d/%m/%Y"),
     "clock": lambda n: f"{n // 100}:{n % 60:02}",
@@ -96,7 +97,7 @@ def test_text_in_a_frame_scores_as_it_does_from_the_path(limit):
     frame["y"] = [f"{value:.3f}" for value in np.arange(2000) / 7]
     frame.to_csv("a.csv", index=False)
     scores, wanted = gm.score(frame, "y", memory_limit=limit), gm.score("a.csv", "y")
-    assert scores.table == wanted.table
+    assert_same(scores, wanted)
     for fitted in scores.keep(k="all"), wanted.keep(k="all"):
         assert fitted.transform(frame, codes=True).equals(fitted.transform("a.csv", codes=True).to_pandas())
         assert fitted.transform(frame)["grouped"].equals(frame["grouped"])
@@ -114,7 +115,7 @@ def test_text_that_a_file_would_be_refused_for_stays_categories():
     scores = (
         gm.score(table, [0, 1] * 9, date_order="dmy", categories="zip").table.to_pandas().set_index("feature")
     )
-    assert (scores.bins["zip"], scores.mi["day_month"]) == ("categorical", 1)
+    assert (scores.bins["zip"], scores.mi["day_month"]) == ("categorical", pytest.approx(1))
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,7 @@ def test_sparse_codes_where_zero_is_not_the_lowest_level():
 
 
 def test_categories_stay_text_in_a_file_where_they_look_like_numbers(tmp_path):
-    kept = gm.score({"code": ["1", "2", "x"]}, [0, 1, 2]).keep(k=1)
+    kept = gm.score({"code": ["1", "2", "x"]}, [0, 1, 2], categories="code").keep(k=1)
     (path := tmp_path / "new.csv").write_text("other,code\n0,2\n0,1\n")
     for source in (path, str(path), [path]):
         assert kept.transform(source, codes=True).to_pydict() == {"code": [1, 0]}

@@ -29,7 +29,9 @@ def example(labels=7):
     X = np.where(
         rng.random((160, 14)) < 0.5, Y[:, rng.integers(0, labels, 14)], rng.integers(0, levels, (160, 14))
     )
-    return np.c_[X * (rng.random(X.shape) < 0.8), X[:, 0] * 0], Y
+    X *= rng.random(X.shape) < 0.8
+    X[~X.any(axis=1), 0] = 1  # or a row with no label would be a blank line of an svmlight file
+    return np.c_[X, X[:, 0] * 0], Y
 
 
 @pytest.fixture(params=["in tables", "by sorting"])

@@ -20,8 +20,10 @@ from sklearn.metrics import mutual_info_score
 import gpu_mifs as gm
 from gpu_mifs.options import METHODS
 from tests import split_data
-from tests.split_data import assert_same
+from tests.split_data import EXPECTS_NOTES, assert_same
 from tests.test_selection import force_sleep
+
+pytestmark = EXPECTS_NOTES
 
 SMALL = "100kB"
 TABLE_OPTIONS = [

@@ -15,6 +15,9 @@ import pytest
 import gpu_mifs as gm
 from tests import reference
 from tests.optional import pl
+from tests.split_data import EXPECTS_NOTES
+
+pytestmark = EXPECTS_NOTES
 
 ROWS = 400
 RNG = np.random.default_rng(0)

@@ -20,7 +20,7 @@ from gpu_mifs.inputs.text.words import count_words
 from gpu_mifs.inputs.unify import Frequencies
 from gpu_mifs.options import INPUT, SCIKIT_LEARN_TOKEN, Options
 
-UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]&&[\p{L}\p{M}\p{N}]]"
+UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー\u3099\u309a]&&[\p{L}\p{M}\p{N}]]"
 
 
 def default_tokens(document):

@@ -35,7 +35,10 @@ TABLE_WRITERS: dict[str, Writer] = {
     "csv": _write_csv,
     "csv.zst": _write_csv,
     "parquet": lambda table, y, path: pyarrow.parquet.write_table(table, path),
-    "feather": lambda table, y, path: pyarrow.feather.write_feather(table, path),
+    "feather": lambda table, y, path: pyarrow.feather.write_feather(table, path, chunksize=2**13),
+    "jsonl": lambda table, y, path: table.to_pandas().to_json(
+        path, orient="records", lines=True, date_format="iso"
+    ),
 }
 DENSE_WRITERS: dict[str, Writer] = {
     "npy": lambda X, y, path: np.save(path, np.ascontiguousarray(X)),

@@ -75,8 +75,8 @@ class CellList:
         entries = self.slot[own], self.conditions[self.cell[own]], self.count[own]
         return CellList(self.xp, *entries, self.totals[is_last], conditions, conditions * 0, self.slots)
 
-    def terms_of_the_rest(self, terms: Terms) -> Array:
-        """As `Tables.terms_of_the_rest`, with no condition. Empty cells follow from the margins."""
+    def label_terms(self, terms: Terms) -> Array:
+        """As `Tables.label_terms`. The rows without a label follow from the margins."""
         xp, slot_rows, edges = self.xp, self.slot_rows, self.xp.arange(self._features + 1)
         feature, rows = self._entries()[0], self.totals[-1]
         above_zero = ragged_sums(terms(slot_rows), self.slots.offsets, xp) * len(self.totals)
@@ -94,7 +94,10 @@ class CellList:
         touched, cell, with_label, _ = self._touched(feature)
         level = level_zero[touched]
         change = terms(level - with_label) - terms(xp.maximum(level - self.totals[cell], 0))
-        return (above_zero + untouched + ragged_sums(change, xp.searchsorted(touched, edges), xp))[None]
+        return (
+            self._joint_terms(terms)
+            + (above_zero + untouched + ragged_sums(change, xp.searchsorted(touched, edges), xp))[None]
+        )
 
     @property
     def _features(self) -> int:

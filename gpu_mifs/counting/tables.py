@@ -43,15 +43,13 @@ class Tables:
         """The sum of norms taken over the classes (side "class") or over the levels (side "feature")."""
         return self.backend.norms(self, order, side)
 
-    def terms_of_the_rest(self, terms: Terms) -> Array:
-        """For labels, the sum of n log n over level x label, where n counts the rows that lack the label."""
-        rest = Tables(
-            self.backend,
-            self.counts[:, :, -1:] - self.counts,
-            self.totals[:, :, -1:] - self.totals,
-            self.slots,
-        )
-        return rest.term_sums(terms)[0]
+    def label_terms(self, terms: Terms) -> Array:
+        """For labels, the sum of n log n over level x label x whether a row has the label."""
+        # As conditions, the labels are not added up, which would count a row several times.
+        counts, totals = self.counts.swapaxes(1, 2), self.totals.swapaxes(1, 2)
+        with_label = Tables(self.backend, counts, totals, self.slots)
+        without = Tables(self.backend, counts[:, -1:] - counts, totals[:, -1:] - totals, self.slots)
+        return with_label.term_sums(terms)[0] + without.term_sums(terms)[0]
 
     def without_classes(self) -> "Tables":
         if self.overlaps:

@@ -65,7 +65,7 @@ class LabelSums(Sums):
         most_bits = -float(shares @ np.log2(shares.clip(EPSILON)))
         # The sums may wrap around, but their difference must fit.
         terms = block.backend.terms(rows * math.ceil(most_bits / BITS_THAT_FIT + EPSILON))
-        cells = counts.term_sums(terms)[0] + counts.terms_of_the_rest(terms)
+        cells = counts.label_terms(terms)
         labels = len(label_rows) if isinstance(counts, CellList) else self.contexts.classes
         without_labels = counts.without_classes().term_sums(terms)[0] * labels
         margins = terms(terms.xp.asarray(np.stack([label_rows, rows - label_rows, label_rows * 0 + rows])))

@@ -288,7 +288,7 @@ class NumbaBackend(Backend):
             reducing.term_sums, self._table_shares(tables, 0.5),
             tables.counts, tables.totals, slots.offsets, slots.ends, terms.table, terms.scale, joint, margin,
         )  # fmt: skip
-        return joint, margin
+        return joint, margin if tables.totals.shape[2] > 1 else joint
 
     def norms(self, tables: Tables, order: float, side: str) -> Norms:
         slots = tables.slots

@@ -49,7 +49,7 @@ def term_sums(
     first: int, last: int, counts: Array, totals: Array, offsets: Array, ends: Array,
     table: Array, scale: float, joint: Array, margin: Array,
 ) -> None:  # fmt: skip
-    """`joint` and `margin` come zeroed."""
+    """`joint` and `margin` come zeroed. With one class they would be equal, and `margin` is left so."""
     contexts, conditions, classes, _ = counts.shape
     for start in range(first, last, TILE):
         stop = min(start + TILE, last)
@@ -66,12 +66,12 @@ def term_sums(
                 merged_total = 0
                 for slot in range(len(merged)):
                     merged[slot] = 0
-                for class_ in range(classes + 1):  # the last round is for the classes merged
+                for class_ in range(classes + (classes > 1)):  # an extra round is for the classes merged
                     if class_ < classes:
                         total, sums = totals[context, condition, class_], joint[context, start:stop]
                         cell = counts[context, condition, class_, offsets[start] : offsets[stop]]
                         merged_total += total
-                        for slot in range(len(cell) if total else 0):
+                        for slot in range(len(cell) if total and classes > 1 else 0):
                             merged[slot] += cell[slot]
                     else:
                         total, sums, cell = merged_total, margin[context, start:stop], merged

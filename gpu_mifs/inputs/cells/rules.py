@@ -52,10 +52,11 @@ class Typer:
     def of_file(cls, options: CsvOptions, marks: frozenset[str], saved: Traits) -> "Typer":
         """For a file whose first rows speak for these decimal `marks`."""
         # A file that shows a mark which the selection's own did not is written in another way.
-        if saved.decimal and marks <= saved.decimal_marks | {saved.decimal}:
-            return cls(options, options.decimal or saved.decimal, saved.forms)
+        own_mark = min(marks) if len(marks) == 1 else None
+        if marks <= saved.decimal_marks | {saved.decimal}:
+            return cls(options, options.decimal or saved.decimal or own_mark, saved.forms)
         forms = {name: form._replace(decimal=None) for name, form in saved.forms.items()}
-        return cls(options, options.decimal or (min(marks) if len(marks) == 1 else None), forms)
+        return cls(options, options.decimal or own_mark, forms)
 
     def table(self, read: Columns, as_written: Collection[str], is_carried: bool) -> Columns:
         """Types a file's columns that are still text, but for those to keep `as_written`."""

@@ -195,7 +195,11 @@ def _without_blank_rows(shards: list[Shard], table: pa.Table, as_text: Collectio
     blank = np.ones(table.num_rows, bool)
     for index, name in enumerate(table.column_names):
         column = table.column(index)
-        blank &= matches(column, r"\s*") if name in as_text else to_mask(column.is_null())
+        blank &= (
+            matches(column, r"\s*")
+            if name in as_text and column.type == pa.string()
+            else to_mask(column.is_null())
+        )
         if not blank.any():
             return table
     rows = np.flatnonzero(blank)
