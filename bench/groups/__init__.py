@@ -8,6 +8,8 @@ GROUPS = (
     "defaults",
     "score",
     "tables",
+    "readers",
+    "text",
     "select",
     "significance",
     "shapes",

@@ -104,9 +104,8 @@ def _rows(path: Path, name: str | None) -> tuple[list[list[Any]], Traits]:
         names = (
             [own.name for own in book.sheets_metadata if own.visible == visible] if name is None else [name]
         )
-        sheets = (
-            sheet for own in names if (sheet := book.get_sheet_by_name(own, load_merged_cells=False)).height
-        )
+        sheets = (book.get_sheet_by_name(own, load_merged_cells=False) for own in names)
+        sheets = (own for own in sheets if own.height)
         if (sheet := next(sheets, None)) is None:
             raise InputError(f"{path} is empty")
         note = f"a workbook has several sheets, and {sheet.name!r} was read; name another with --sheet"
