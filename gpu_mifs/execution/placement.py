@@ -6,7 +6,7 @@ from typing import Any
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs._helpers.limits import LEAST_MEMORY
-from gpu_mifs._helpers.memory import SURELY_FITS, host_budget, require_room
+from gpu_mifs._helpers.memory import SURELY_FITS, host_budget, require_room, return_freed_memory
 from gpu_mifs._helpers.progress import log
 from gpu_mifs._helpers.threads import arrow_threads
 from gpu_mifs.backends.base import Backend
@@ -31,6 +31,7 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.results.notes import notes_on
 
+VALUES_PER_FEATURE = 100  # that are counted in the time that one feature's table is filled and reduced
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
 FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
@@ -96,24 +97,33 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
     ):
         return _in_chunks(X, y, size, job)
     with arrow_threads(options.threads, isinstance(X, Files) or options.text is not None):
-        dataset, part = load_dataset(X, y, options), None
-        if is_table(table := dataset.features):
-            parts, traits = parts_of(table.column_names, dataset.traits, y, options)
-            dataset, part = replace(dataset, traits=traits), parts[0]
-            size = sum(table[name].nbytes * _growth_of_text(options) for name in options.texts)
+        loaded, part = [load_dataset(X, y, options)], None
+        if is_table(loaded[0].features):
+            parts, traits = parts_of(loaded[0].features.column_names, loaded[0].traits, y, options)
+            loaded[0], part = replace(loaded[0], traits=traits), parts[0]
+            size = sum(loaded[0].features[name].nbytes * _growth_of_text(options) for name in options.texts)
             if len(parts) > 1 or (size and _is_too_large(size, options)):
-                return _in_chunks(dataset, y, size or table.nbytes, job)
+                return _in_chunks(loaded[0], y, size or loaded[0].features.nbytes, job)
         else:
             require_no_columns(y, options)
-        source = source_of(dataset, y, options, part, job.needs_target)
-    # Words no longer need their documents, which can be read again.
-    data = X if isinstance(X, Files) and options.texts and not options.transpose else dataset
+        # Documents are let go as they are used. If they are needed again, their files are read again.
+        lets_go = isinstance(X, Files) and bool(options.texts) and not options.transpose
+        data = X if lets_go else loaded[0]
+        return_freed_memory(X.size() if lets_go else 0)
+        source = source_of(loaded.pop(), y, options, part, job.needs_target)
+        return_freed_memory(X.size() if lets_go else 0)
     features = len(source.schema.names)
     reserved = job.reserve(features, 1)
     # A target that was named has been taken out already.
     if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
         warn_if_target_is_a_feature(source)
-    backend = backends.choose(options.backend, options.threads, source.values, job.passes, source.on_gpu)
+    backend = backends.choose(
+        options.backend,
+        options.threads,
+        source.values + VALUES_PER_FEATURE * features,
+        job.passes,
+        source.on_gpu,
+    )
     log.info("read %s rows and %s features; working on %s", f"{source.rows:,}", f"{features:,}", backend.name)
     needed = source.values * _bytes_per_value(source, backend, job) + ROW_BYTES * source.rows
     needed += (FEATURE_BYTES * features + reserved) * (backend.name != "cuda")

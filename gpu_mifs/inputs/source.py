@@ -1,13 +1,13 @@
 """From what a caller passed as X and y to named features and a target of the same length."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse
+from gpu_mifs._helpers.arrays import batches_within, is_on_gpu, is_sparse
 from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError, OptionError
 from gpu_mifs.inputs.containers import is_table, library_of, read_container
@@ -20,6 +20,7 @@ from gpu_mifs.inputs.targets import target_of
 from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.options import Options
 
+_DOCUMENT_BYTES = 2**23
 # The formats that some options are for. The others are for any table.
 _FORMATS_OF_OPTION = {
     "delimiter": ["CSV"],
@@ -98,7 +99,10 @@ def require_format_for_options(X: Any, options: Options) -> None:
 
 
 def source_of(dataset: Dataset, y: Any, options: Options, part: Part | None, needs_target: bool) -> Source:
-    """Takes the features of one `part` of a table. Without one, every column is a feature."""
+    """Takes the features of one `part` of a table. Without one, every column is a feature.
+
+    If the caller keeps no reference to `dataset`, documents are freed while they are cut into words.
+    """
     rows = checked_rows(dataset.features.shape[0])
     target = target_of(dataset, y, rows, options, needs_target)
     if not is_table(dataset.features):
@@ -106,8 +110,10 @@ def source_of(dataset: Dataset, y: Any, options: Options, part: Part | None, nee
     elif part is None or part.kind == "table":
         features, schema = _columns(dataset, part and part.columns, options)
     else:
-        features, keys = expanded(dataset.features.column(part.columns[0]), part, options)
-        schema = named_part(part, keys, dataset.traits, options)
+        chunks, traits = dataset.features.column(part.columns[0]).chunks, dataset.traits
+        del dataset
+        features, keys = expanded(chunks, part, options)
+        schema = named_part(part, keys, traits, options)
     require_features(len(schema.names))
     return Source(features, target, schema, rows)
 
@@ -132,22 +138,32 @@ def matrix_schema(width: int, own_names: Sequence[str] | None, options: Options)
     return Schema("table" if isinstance(own_names, list) else "ids", own_names)
 
 
-def expanded(column: Any, part: Part, options: Options) -> tuple[Any, Any]:
+def expanded(chunks: list[Any], part: Part, options: Options) -> tuple[Any, Any]:
     """Returns the matrix of a column of documents or vectors, and an Arrow array of its words or positions."""
+    import pyarrow as pa
+
     if part.kind == "vectors":
         from gpu_mifs._helpers.arrow import to_arrow
         from gpu_mifs.inputs.vectors import vector_matrix
 
-        matrix = vector_matrix(column, part.columns[0])
+        matrix = vector_matrix(pa.chunked_array(chunks), part.columns[0])
         return matrix, to_arrow(np.arange(matrix.shape[1]))
     from gpu_mifs.inputs.text.tokens import Tokenizer
     from gpu_mifs.inputs.text.words import count_words
     from gpu_mifs.inputs.unify import Frequencies
 
     frequencies = Frequencies(options.min_df, options.max_df)
-    matrix, words, most_holders = count_words([column], Tokenizer.of(options), frequencies)
+    matrix, words, most_holders = count_words(_used_up(chunks), Tokenizer.of(options), frequencies)
     frequencies.require_words(len(words), most_holders)
     return matrix, words
+
+
+def _used_up(chunks: list[Any]) -> Iterator[Any]:
+    """Yields a column in parts, and takes them out of the list of its chunks."""
+    import pyarrow as pa
+
+    for batch in batches_within(np.array([chunk.nbytes + 1 for chunk in chunks]), _DOCUMENT_BYTES):
+        yield pa.chunked_array([chunks.pop(0) for _ in range(batch.stop - batch.start)])
 
 
 def named_part(part: Part, keys: Any, traits: Traits, options: Options) -> Schema:

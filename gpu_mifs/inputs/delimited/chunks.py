@@ -132,6 +132,13 @@ def _end_of_rows(shard: Shard, block: bytes) -> int:
     """Finds where the last whole row of a block ends. A line break between quotes ends no row."""
     if not shard.quote or shard.quote.encode() not in block:
         return 1 + max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1))
+    signs = np.frombuffer(b"\n" + block, np.uint8)
+    quotes = np.flatnonzero(signs == ord(shard.quote))
+    # If every other quote starts a cell or doubles one, their count tells what lies between quotes.
+    if not signs[quotes[::2] - 1].tobytes().translate(None, f"{shard.delimiter}{shard.quote}\r\n".encode()):
+        ends = np.flatnonzero(signs == ord("\n"))
+        if end := int(ends[np.searchsorted(quotes, ends) % 2 == 0][-1]):
+            return end
     sign, spaces = re.escape(shard.delimiter), " *+" * (bool(shard.spare_spaces) and shard.delimiter != " ")
     cell = rf"(?:{spaces}{layout.quoted_cell(shard.quote)}|(?!{spaces}{shard.quote}))[^{sign}\r\n]*+"
     rows = re.compile(rf"(?:{cell}(?:{sign}{cell})*+(?:\r?\n|\r(?!\Z)))*+".encode()).match(block)

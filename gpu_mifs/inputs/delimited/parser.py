@@ -3,13 +3,14 @@
 import mmap
 import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
 from gpu_mifs._helpers import limits
+from gpu_mifs._helpers.memory import drop_pages
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.cells.arrays import in_parallel
 from gpu_mifs.inputs.delimited.layout import Shard, quoted_cell
@@ -18,6 +19,7 @@ from gpu_mifs.inputs.encoding import encoding_error
 _LEAST_BLOCK_BYTES = 2**20
 _BLOCK_ROWS = 1000  # each block costs an array a column, so a wide file needs long blocks
 _SCAN_BYTES = 2**20  # on 2 cores, a quarter of this takes twice as long: the threads wait for the GIL
+_HELD_SCANS = 16
 
 
 def parse(
@@ -41,7 +43,11 @@ def parse(
     with suppress(pa.ArrowInvalid):
         # Arrow is much faster if it may cut blocks at any line end, which is sound if each line is a row.
         if not shard.has_quotes or not any(b"\n" in cell for row in shard.sample for cell in row):
-            table = csv.read_csv(body, reading, syntax, convert)
+            # Documents are most of their file, whose mapped pages would double the memory that they take.
+            is_streamed = isinstance(shard.data, mmap.mmap) and set(names) <= set(text) and body.size > 1
+            with pa.OSFile(str(shard.path)) if is_streamed else nullcontext() as file:
+                rows = file.get_stream(shard.body_start, body.size) if file else body
+                table = csv.read_csv(rows, reading, syntax, convert)
             if not shard.has_quotes or table.num_rows == _line_count(shard):
                 return table
     _check_quotes(shard)
@@ -83,8 +89,18 @@ def _body(shard: Shard) -> pa.Buffer:
 def _line_count(shard: Shard) -> int:
     body = np.frombuffer(shard.data, np.uint8)[shard.body_start : -1]
     end = ord("\n" if shard.data.find(b"\n", shard.body_start) >= 0 else "\r")
-    blocks = (body[start : start + _SCAN_BYTES] for start in range(0, len(body), _SCAN_BYTES))
-    return 1 + sum(int(np.count_nonzero(block == end)) for block in blocks)
+
+    def scan(start: int) -> int:
+        _let_go(shard, start)
+        return int(np.count_nonzero(body[start : start + _SCAN_BYTES] == end))
+
+    return 1 + sum(in_parallel(scan, range(0, len(body), _SCAN_BYTES)))
+
+
+def _let_go(shard: Shard, start: int) -> None:
+    """Now and then, gives back the pages of a mapped file that a scan has passed."""
+    if isinstance(shard.data, mmap.mmap) and start // _SCAN_BYTES % _HELD_SCANS == 0:
+        drop_pages(shard.data)
 
 
 def _check_quotes(shard: Shard) -> None:
@@ -110,6 +126,7 @@ def may_have_padded_integers(shard: Shard) -> bool:
     quote = ord(shard.quote or " ")
 
     def scan(start: int) -> bool:
+        _let_go(shard, start)
         # The margin is spaces, so the first and last cells of the file need no case of their own.
         block = body[max(0, start - 1) : start + _SCAN_BYTES + 2]
         if start == 0 or start + _SCAN_BYTES + 2 > len(body):

@@ -70,6 +70,8 @@ def read_delimited(paths: Sequence[Path], reading: Reading) -> Dataset:
     # Arrow must not type what had a decimal mark of its own when a selection was made.
     special = [name for name, form in typer.saved.items() if form.decimal not in (None, typer.usual_mark)]
     kept = {*as_text, *reading.csv.categories, *special}.intersection(names)
+    if reading.columns is not None and as_text:  # to infer a type, Arrow keeps all the parsed cells
+        kept = set(names)
     read = _inferred(shards, names, kept, reading.csv, typer.usual_mark)
     read |= _as_text(
         shards, [name for name in names if name not in read] + _misread(shards, read, typer.usual_mark)

@@ -13,29 +13,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from gpu_mifs._helpers.arrays import Array, batches_within, index_dtype, offsets_of, ragged_sums
+from gpu_mifs._helpers.arrays import Array, batches_within, code_dtype, index_dtype, offsets_of
 from gpu_mifs._helpers.arrow import filled, is_list, text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.blocks import map_blocks
 from gpu_mifs.inputs.text.tokens import Tokenizer, Tokens
-from gpu_mifs.inputs.unify import Frequencies, united
+from gpu_mifs.inputs.unify import Frequencies, Vocabulary, united
 
 _BLOCK_BYTES = 2**21  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
 _CHARACTER_BLOCK_BYTES = 2**18
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 ANY_FREQUENCY = Frequencies(1, None)
 
 
 class _Presence(NamedTuple):
-    """Which words each document of a block holds."""
+    """Which words each document of a block holds, or which documents hold each word."""
 
-    lengths: Array  # how many, for each document
-    codes: Array  # the words, document after document, ascending in each
+    lengths: Array  # how many, for each
+    items: Array  # one's after another's, ascending in each
 
 
 class _Block(NamedTuple):
     """Its words are numbered through its tokens, and then through its phrases from the shortest up."""
 
-    presence: _Presence
+    documents: int
+    by_word: _Presence
     tokens: pa.Array
     phrases: list[Array]  # for each length from 2: the beginning's number * len(tokens) + the last token's
     holders: list[Array]  # for each length from 1: the documents that hold each, or 0 for one that is dropped
@@ -58,15 +60,15 @@ def count_words(
         blocks = list(map_blocks(partial(_block, tokenizer), slices))
         words, most_holders, columns = _vocabulary(blocks, tokenizer, frequencies)
         # Each block is let go as its successor is made.
-        work = ((blocks.pop(0).presence, columns.pop(0)) for _ in range(len(blocks)))
-        parts = list(map_blocks(lambda own: _renumbered(*own, len(words)), work))
+        work = ((blocks.pop(0), columns.pop(0)) for _ in range(len(blocks)))
+        parts = list(map_blocks(lambda own: _by_document(*own), work))
     else:
         words, most_holders = text_to_arrow(vocabulary).cast(pa.large_string()), 0
         parts = list(map_blocks(partial(_known_words, tokenizer, words), slices))
     starts = offsets_of(np.concatenate([part.lengths for part in parts]))
     indices, filled_to = np.empty(starts[-1], np.int32), 0
     while parts:
-        codes = parts.pop(0).codes
+        codes = parts.pop(0).items
         indices[filled_to : (filled_to := filled_to + len(codes))] = codes
     arrays = np.ones(len(indices), np.uint8), indices, starts.astype(index_dtype(len(indices)))
     return sparse.csr_array(arrays, shape=(len(starts) - 1, len(words))), words, most_holders
@@ -102,14 +104,12 @@ def _block(tokenizer: Tokenizer, documents: pa.Array) -> _Block:
         found += [(own_rows, numbers + sum(sizes))] if order in orders else []
         phrases.append(keys)
         sizes.append(len(keys))
-    presence = _presence(found, len(documents), sum(sizes))
-    holders = np.split(
-        np.bincount(presence.codes, minlength=sum(sizes)).astype(np.int32), np.cumsum(sizes)[:-1]
-    )
+    by_word = _by_word(found, len(documents), sum(sizes))
+    holders = np.split(by_word.lengths.copy(), np.cumsum(sizes)[:-1])
     for own in holders[: orders[0] - 1]:  # these were not counted, and must stay for the longer ones
         own[:] = len(documents)
     holders[0][tokens.is_dropped] = 0
-    return _Block(presence, tokens.distinct, phrases, holders)
+    return _Block(len(documents), by_word, tokens.distinct, phrases, holders)
 
 
 def _phrases(tokens: Tokens, rows: Array, longest: int) -> Iterator[tuple[Array, Array, Array]]:
@@ -129,51 +129,30 @@ def _phrases(tokens: Tokens, rows: Array, longest: int) -> Iterator[tuple[Array,
         yield to_numpy(encoded.dictionary), rows[:-extra][fits], beginnings[fits]
 
 
-def _presence(found: Sequence[tuple[Array, Array]], documents: int, words: int) -> _Presence:
-    """Sorts pairs of a document and a word, which come in several arrays, and drops the repeats."""
-    bits = max(words - 1, 1).bit_length()
-    dtype = np.dtype(np.uint32 if documents << bits < 2**32 else np.uint64)
-    keys, start = np.empty(sum(len(rows) for rows, _ in found), dtype), 0
-    for rows, codes in found:
-        own = keys[start : (start := start + len(rows))]
-        np.left_shift(rows, bits, out=own, dtype=dtype, casting="unsafe")
-        np.bitwise_or(own, codes, out=own, dtype=dtype, casting="unsafe")
-    keys.sort()
-    is_new = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    keys = keys if is_new.all() else keys.compress(is_new)
-    lengths = np.diff(np.searchsorted(keys, np.arange(documents + 1, dtype=dtype) << bits))
-    return _Presence(lengths, (keys & (2**bits - 1)).astype(np.uint16 if bits <= 16 else np.int32))
+def _by_word(found: Sequence[tuple[Array, Array]], documents: int, words: int) -> _Presence:
+    """Groups pairs of a document and a word, which come in several arrays, and drops the repeats."""
+    rows, numbers = (np.concatenate([own[side] for own in found]) for side in (0, 1))
+    # SciPy sorts these by counting, several times faster than NumPy does by comparing.
+    matrix = sparse.coo_array((np.ones(len(rows), bool), (rows, numbers)), shape=(documents, words)).tocsc()
+    return _Presence(np.diff(matrix.indptr), matrix.indices.astype(code_dtype(documents)))
 
 
 def _vocabulary(
     blocks: Sequence[_Block], tokenizer: Tokenizer, frequencies: Frequencies
 ) -> tuple[pa.Array, int, list[Array]]:
     """Returns the words of all blocks, the most holders of any, and where each block's own stand, or -1."""
-    least, orders = Frequencies(frequencies.least, None), tokenizer.orders
-    tokens = united([(block.tokens, block.holders[0]) for block in blocks], least)
+    orders = tokenizer.orders
+    tokens = united(
+        [(block.tokens, block.holders[0]) for block in blocks], Frequencies(frequencies.least, None)
+    )
     levels, width = [tokens], len(tokens.keys)
     joint = text_to_arrow([tokenizer.joint]).cast(pa.large_string())[0]
     for length in range(2, orders[-1] + 1):
-        # A phrase is no more frequent than its beginning or its last token.
-        def candidates(number: int, length: int = length) -> tuple[Array, Array]:
-            first, last = np.divmod(blocks[number].phrases[length - 2], max(len(blocks[number].tokens), 1))
-            first, last = levels[-1].places[number][first], tokens.places[number][last]
-            is_possible = (first >= 0) & (last >= 0)
-            return (first * np.int64(width) + last)[is_possible], is_possible
-
-        found = list(map_blocks(candidates, range(len(blocks))))
-        parts = [
-            (keys, block.holders[length - 1][own]) for block, (keys, own) in zip(blocks, found, strict=True)
-        ]
-        level = united(parts, least)
+        level = _frequent_phrases(blocks, length, levels[-1].places, tokens.places, width, frequencies.least)
         first, last = map(to_arrow, np.divmod(level.keys, max(width, 1)))
         spelt = pc.binary_join_element_wise(levels[-1].keys.take(first), tokens.keys.take(last), joint)
-        places = [np.full(len(own), -1, np.int32) for _, own in found]
-        for whole, part, (_, own) in zip(places, level.places, found, strict=True):
-            whole[own] = part
-        levels.append(level._replace(keys=spelt, places=places))
-    rows = sum(len(block.presence.lengths) for block in blocks)
+        levels.append(level._replace(keys=spelt))
+    rows = sum(block.documents for block in blocks)
     counted = [(level.keys, level.holders * (length in orders)) for length, level in enumerate(levels, 1)]
     words = united(counted, frequencies.among(rows))
     lookups = [np.append(own, np.int32(-1)) for own in words.places]
@@ -184,18 +163,70 @@ def _vocabulary(
     return words.keys, max(level.most_holders for level in levels[orders[0] - 1 :]), columns
 
 
-def _renumbered(presence: _Presence, columns: Array, words: int) -> _Presence:
-    lengths, codes = presence.lengths, columns.take(presence.codes)
-    if not (is_kept := codes >= 0).all():
-        lengths, codes = ragged_sums(is_kept, offsets_of(lengths)), codes.compress(is_kept)
-    return _presence(
-        [(np.repeat(np.arange(len(lengths), dtype=np.int32), lengths), codes)], len(lengths), words
+def _frequent_phrases(
+    blocks: Sequence[_Block],
+    length: int,
+    beginnings: list[Array],
+    tokens: list[Array],
+    width: int,
+    least: int,
+) -> Vocabulary:
+    """Unites the blocks' phrases of one length. Their keys are beginning * `width` + last token.
+
+    `beginnings` and `tokens` have each block's numbers for those among all blocks, or -1 for a rare one.
+    """
+    holders = [block.holders[length - 1] for block in blocks]
+    bits = sum(map(len, holders)).bit_length()
+
+    def keys_of(number: int) -> Array:
+        """A phrase is no more frequent than its beginning or its last token, so some keys are -1 already."""
+        first, last = np.divmod(blocks[number].phrases[length - 2], max(len(blocks[number].tokens), 1))
+        first, last = beginnings[number][first], tokens[number][last]
+        return np.where((first >= 0) & (last >= 0), first * np.int64(width) + last, -1)
+
+    def buckets_of(keys: Array) -> Array:
+        return (keys.view(np.uint64) * _GOLDEN_RATIO >> np.uint64(64 - max(bits, 1))).view(np.int64)
+
+    keys, tally = (
+        list(map_blocks(keys_of, range(len(blocks)))),
+        np.zeros(2 ** max(bits, 1) if least > 1 else 0, np.uint32),
+    )
+    # Most phrases are rare. A tally by hash, which can only count too many, spares sorting those.
+    for own, own_holders in zip(map_blocks(buckets_of, keys), holders, strict=True) if least > 1 else ():
+        np.add.at(tally, own, own_holders.view(np.uint32))
+
+    def candidates(own: Array) -> Array:
+        return np.flatnonzero((own >= 0) & (least == 1 or tally.take(buckets_of(own)) >= least))
+
+    chosen = list(map_blocks(candidates, keys))
+    parts = [(keys.pop(0)[own], own_holders[own]) for own, own_holders in zip(chosen, holders, strict=True)]
+    level, places = (
+        united(parts, Frequencies(least, None)),
+        [np.full(len(own), -1, np.int32) for own in holders],
+    )
+    for whole, part, own in zip(places, level.places, chosen, strict=True):
+        whole[own] = part
+    return level._replace(places=places)
+
+
+def _by_document(block: _Block, columns: Array) -> _Presence:
+    """Returns each document's words as their `columns`, and without those whose column is -1."""
+    (lengths, rows), kept = block.by_word, np.flatnonzero(columns >= 0)
+    kept = kept[np.argsort(columns[kept], kind="stable")]
+    arrays = np.ones(len(rows), bool), rows.astype(np.int32), offsets_of(lengths).astype(np.int32)
+    matrix = sparse.csc_array(arrays, shape=(block.documents, len(lengths)))[:, kept].tocsr()
+    matrix.indices = columns[kept].astype(np.int32).take(matrix.indices)
+    if not np.diff(columns[kept]).all():  # a token with a space in it may spell a phrase
+        matrix = sparse.csr_array(
+            (matrix.data, matrix.indices, matrix.indptr), (block.documents, columns.max() + 1)
+        )
+        matrix.sum_duplicates()
+    return _Presence(
+        np.diff(matrix.indptr), matrix.indices.astype(code_dtype(int(columns.max(initial=0)) + 1), copy=False)
     )
 
 
 def _known_words(tokenizer: Tokenizer, words: pa.Array, documents: pa.Array) -> _Presence:
     block = _block(tokenizer, documents)
     own, _, [columns] = _vocabulary([block], tokenizer, ANY_FREQUENCY)
-    return _renumbered(
-        block.presence, np.append(filled(pc.index_in(own, words), -1), -1)[columns], len(words)
-    )
+    return _by_document(block, np.append(filled(pc.index_in(own, words), -1), -1)[columns])
