@@ -36,7 +36,7 @@ plan() {
         demo) limit=90 command=("${mifs[@]}" demo) ;;
         # CuPy compiles hundreds of small kernels on first use, each on one core.
         tests) limit=300 command=("${pytest[@]}" -n "${JOBS:-8}" --dist loadgroup) ;;
-        bench) limit=240 command=("${bench[@]}" gpu/codes-skewed gpu/permutations gpu/from-host gpu/non-zeros gpu/mrmr-skewed) ;;
+        bench) limit=240 command=("${bench[@]}" gpu/pairs gpu/codes-skewed gpu/permutations gpu/from-host gpu/non-zeros gpu/mrmr-skewed) ;;
         memcheck) limit=150 command=("${sanitizer[@]}" --tool memcheck "${pytest[@]}" tests/test_kernels.py) ;;
         # By design, tally reads a key while another thread may be setting it with atomicCAS.
         racecheck) limit=150 command=("${sanitizer[@]}" --tool racecheck --kernel-name-exclude kns=tally "${mifs[@]}" check --backend cuda) ;;

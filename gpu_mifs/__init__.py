@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING, Any
 from gpu_mifs.errors import BackendError, InputError, MifsError, MifsWarning, OptionError
 
 if TYPE_CHECKING:
-    from gpu_mifs.api import pack, pairwise, score, score_classes, score_tables, select
+    from gpu_mifs.api import pack, pairwise, score, score_classes, score_pairs, score_tables, select
     from gpu_mifs.execution.packed import Packed
+    from gpu_mifs.results.pairs import Pairs
     from gpu_mifs.results.plots import plot_classes
     from gpu_mifs.results.scores import Scores
     from gpu_mifs.results.selection import Selection, load
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "InputError", "MifsError", "MifsWarning", "OptionError", "Packed", "Scores", "Selection",
-    "load", "pack", "pairwise", "plot_classes", "score", "score_classes", "score_tables", "select",
+    "BackendError", "InputError", "MifsError", "MifsWarning", "OptionError", "Packed", "Pairs", "Scores",
+    "Selection", "load", "pack", "pairwise", "plot_classes", "score", "score_classes", "score_pairs",
+    "score_tables", "select",
 ]  # fmt: skip
 
 _HOMES = {
     "Packed": "execution.packed",
+    "Pairs": "results.pairs",
     "Scores": "results.scores",
     "Selection": "results.selection",
     "plot_classes": "results.plots",

@@ -18,6 +18,7 @@ from gpu_mifs.options import (
     MEASURE,
     ORDER,
     PACKING,
+    PAIRS,
     SCORING,
     SELECTING,
     TEST,
@@ -25,7 +26,9 @@ from gpu_mifs.options import (
     feature_count,
     listed,
     option_names,
+    whole_number,
 )
+from gpu_mifs.results.pairs import Pairs
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.selection.criteria import check_method
@@ -130,6 +133,24 @@ def select_and_score(X: Any, y: Any, *, k: int | str, **options: Any) -> tuple[S
     parsed, k = Options.parse(options, SELECTING, "select"), feature_count(k, "auto", "all")
     check_method(parsed, _missing_mode(X, parsed))
     return _run(jobs.Selecting(parsed, k), X, y, options)
+
+
+def score_pairs(
+    X: Any, y: Any = None, *, k: int = 100, features: Iterable[str | int] | None = None, **options: Any
+) -> Pairs:
+    """Scores every pair of features against the target, and returns the best `k`.
+
+    Args:
+        X, y: as for `score`.
+        features: the names or indices of the only ones to search among.
+        **options: `by`, which is "synergy" or "joint", and those that read and bin.
+    """
+    X, y, options = _prepared(X, y, options)
+    parsed, chosen = (
+        Options.parse(options, (*PACKING, PAIRS), "score_pairs"),
+        None if features is None else listed("features", features),
+    )
+    return _run(jobs.PairScoring(parsed, chosen, whole_number("k", k, 0)), X, y, options)
 
 
 def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = None, **options: Any) -> Array:

@@ -25,7 +25,7 @@ TEXT_OPTIONS = ("columns", "token_pattern", "stop_words", "max_df", "char_ngrams
 SHANNON_WITHIN = 1e-7  # of order 1, as np.arange makes
 
 # The groups of options. A call takes some of them.
-INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, CLASSES, GREEDY = range(9)
+INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, CLASSES, PAIRS, GREEDY = range(10)
 PACKING = (INPUT, BINNING, RUNNING)
 SCORING = (*PACKING, ORDER, TIES, MEASURE, TEST)
 SELECTING = (*PACKING, ORDER, TIES, MEASURE, GREEDY)
@@ -54,6 +54,8 @@ class Options:
         CLASSES, "for", "the words that lead a class's ranking", choices=("for", "against", "both")
     )
 
+    by: str = _option(PAIRS, "synergy", "what ranks a pair", choices=("synergy", "joint"))
+    pairs: bool = _option(GREEDY, False, "start from the pairs that tell more together than chance would")
     method: str = _option(GREEDY, None, "the criterion; by default classwise at order 1", choices=METHODS)
     fdr: float = _option(GREEDY, 0.05, "the false discovery rate that k='auto' and `gained` allow")
     beta: float = _option(GREEDY, 1.0, "the weight of redundancy in mifs")
@@ -177,8 +179,9 @@ class Options:
             parse_spec(spec, f"column_bins[{column!r}]")
         self._set("drop", _column_names("drop", self.drop))
         self._check_text()
-        if not isinstance(self.transpose, bool):
-            raise OptionError(f"transpose must be True or False, not {self.transpose!r}")
+        for name in ("transpose", "pairs"):
+            if not isinstance(getattr(self, name), bool):
+                raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not isinstance(self.label_separator, str | None) or self.label_separator == "":
             raise OptionError(f"label_separator must be some text, such as ',', not {self.label_separator!r}")
         if not isinstance(self.labels, str | os.PathLike | None):

@@ -30,6 +30,9 @@ def assert_same_answers(data, whole, options, rng, **how):
     packed = gm.pack(*data, **options, **how)
     assert not packed.resident
     assert_same(gm.score(packed, permutations=3), gm.score(wanted, permutations=3))
+    if not wanted.fit.has_several_labels:
+        few = {"k": 5, "features": range(0, len(wanted.fit.schema.names), len(wanted.fit.schema.names) // 4)}
+        assert_same(gm.score_pairs(packed, **few), gm.score_pairs(wanted, **few))
     for own in packed, pickle.loads(pickle.dumps(packed)):
         assert_same(gm.select(own, k=4, method=method), gm.select(wanted, k=4, method=method))
 

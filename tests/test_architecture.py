@@ -22,6 +22,7 @@ LAYERS = [
     "packing",
     "stats",
     "selection",
+    "pairs",
     "results",
     "execution",
     "api",

@@ -60,6 +60,11 @@ def test_cuda_runs_every_kernel_and_instance(fresh):
     same_as_numpy(fresh, gm.select, numbers % 2, few % 2, k=2, method="jmi")
     same_as_numpy(fresh, gm.select, numbers + few[:, None] * 99, few, k=3)
     same_as_numpy(fresh, gm.score, numbers, few, alpha=2)
+    for bins in "width:3", "width:40":  # from planes, and from lists
+        got, wanted = (
+            gm.score_pairs(numbers, few, bins=bins, backend=own).values for own in (fresh, "numpy")
+        )
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-12)
 
     # The planner would sort tables this empty, so the wide codes are counted directly.
     for levels, classes, shared_counters in product([5, 300, 70_000], [few, many], [1, 48 * 256]):

@@ -12,6 +12,7 @@ GROUPS = (
     "text",
     "select",
     "significance",
+    "pairs",
     "shapes",
     "interfaces",
     "large",

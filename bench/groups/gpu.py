@@ -1,11 +1,13 @@
 """Input that is resident on a GPU, as CuPy arrays. Rows marked "packed" leave out `gm.pack`."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import gpu_mifs as gm
 from bench import agreement, device, generators, ours
+from bench.groups.pairs import check_joint, interacting
 from bench.harness import (
     AtMost,
     Faster,
@@ -78,6 +80,14 @@ def permutations(scale: Scale) -> Iterator[Row]:
     run = device.counting(partial(ours.scores, X, y, bins="presence", permutations=shuffles, seed=0))
     [row] = race([Work(f"{shuffles:,} permutations: {ours.describe(X, 'words')}", run, None, check)])
     yield _on_h100(row, 1.0)
+
+
+def pairs(scale: Scale) -> Iterator[Row]:
+    X, y = interacting(rows := scale(32_768), features := scale(20_000, 20), device.cupy())
+    run = device.counting(partial(gm.score_pairs, X, y))
+    check = partial(check_joint, X.get(), y.get())
+    [row] = race([Work(f"score_pairs: {ours.describe(X, 'codes')}", run, None, check, warm_up=run)])
+    yield _on_h100(row, math.comb(features, 2) * rows / 20e12)
 
 
 def _sparse_modules() -> tuple[Any, Any]:
@@ -165,6 +175,7 @@ CASES = {
     "words": words,
     "floats": floats,
     "permutations": permutations,
+    "pairs": pairs,
     "from-host": from_host,
     "non-zeros": non_zeros,
     "mrmr-uniform": partial(mrmr, skewed=False),

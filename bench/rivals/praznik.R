@@ -1,6 +1,6 @@
 # Loads the data once, then times each praznik call named on standard input: "FUNCTION [K]".
 # Arguments: folder, rows, features, and "double" or "integer". Each answer is one line:
-# the seconds, then the scores in bits or the picks counted from 0.
+# the seconds, then the scores in bits or the picks counted from 0. A matrix is not printed.
 library(praznik)
 arguments <- commandArgs(trailingOnly = TRUE)
 rows <- as.integer(arguments[2])
@@ -28,7 +28,7 @@ while (length(request <- readLines(requests, 1))) {
   start <- Sys.time()
   result <- if (length(words) == 1) call(X, y) else call(X, y, k = as.integer(words[2]))
   seconds <- as.numeric(Sys.time() - start, units = "secs")
-  values <- if (is.list(result)) result$selection - 1 else result / log(2)
+  values <- if (is.list(result)) result$selection - 1 else if (!is.matrix(result)) result / log(2)
   cat(sprintf("%.17g", c(seconds, values)), "\n")
   flush(stdout())
 }

@@ -41,6 +41,9 @@ class Praznik(ExitStack):
         agree = partial(agreement.same_picks, X=self.X, y=self.y, method=method, bins="categorical")
         return Rival(f"praznik {method.upper()}", partial(self._call, f"{method.upper()} {k}"), agree)
 
+    def pairs(self) -> Timed:
+        return self._call("jmiMatrix")
+
     def _call(self, request: str) -> Timed:
         print(request, file=self._process.stdin, flush=True)
         answer = self._process.stdout.readline()

@@ -48,7 +48,10 @@ def drop_pages(mapping: mmap.mmap) -> None:
 
 
 def return_freed_memory(budget: int) -> None:
-    """Under a tight budget, has Arrow's and the C library's allocators give back what they keep for reuse."""
+    """Has Arrow's and the C library's allocators give back what they keep for reuse, if that matters.
+
+    It does where the budget, or the size of the data at hand, is neither tiny nor huge.
+    """
     if SURELY_FITS <= budget < TIGHT_BUDGET:
         if pa := sys.modules.get("pyarrow"):
             pa.default_memory_pool().release_unused()

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, owners_of, ranges, to_host, value_dtype
+from gpu_mifs._helpers.arrays import (
+    Array,
+    ArrayModule,
+    group_maxima,
+    owners_of,
+    ranges,
+    to_host,
+    value_dtype,
+)
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
@@ -21,6 +29,7 @@ from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import evidence
@@ -28,6 +37,7 @@ from gpu_mifs.counting.top_classes import evidence
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+LEAST_PAIR_CELLS = 2**14
 MOST_TALLIED = 64  # distinct values; past that, sorting is faster
 
 
@@ -47,6 +57,9 @@ class Backend(ABC):
     transposing_bytes = 20  # for each entry of a sparse matrix, at the peak of transposing and encoding it
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
+    pair_cells = 2**20  # in one tile of pairs
+    # What a pair of words, a pair of listed entries and a reduced cell take on one thread, on AMD Zen 4.
+    pair_nanoseconds = (2.5, 25.0, 8.0)
 
     def __init__(self) -> None:
         self._terms: dict[int, Terms] = {}
@@ -63,6 +76,7 @@ class Backend(ABC):
     def with_batches(self, table_bytes: int, batch_bytes: int) -> "Backend":
         other = object.__new__(type(self))
         other.__dict__.update(self.__dict__, table_bytes=table_bytes, batch_bytes=batch_bytes)
+        other.pair_cells = min(self.pair_cells, max(table_bytes // 4, LEAST_PAIR_CELLS))
         return other
 
     def free_bytes(self) -> int:
@@ -226,6 +240,22 @@ class Backend(ABC):
     def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
         """For each slot of `counts`, which is classes by slots, the first class with the most `evidence`."""
         return self.xp.maximum(evidence(terms, counts, word_logs, class_logs[:, None]), 0).argmax(axis=0)
+
+    # Pairs of features. counting/pair_tables.py has the layout.
+
+    @abstractmethod
+    def count_plane_pairs(self, left: Array, right: Array, class_words: Array) -> Array:
+        """Counts a tile from planes, which are words by slots. Each class has a range in `class_words`."""
+
+    @abstractmethod
+    def count_listed_pairs(
+        self, cells: Array, rows: Array, right: ByRow, shape: tuple[int, int, int]
+    ) -> Array:
+        """Counts a tile from each left entry's row and cell, which is slot * classes + class."""
+
+    @abstractmethod
+    def pair_terms(self, counts: Array, left: Margins, right: Margins, terms: PairTerms) -> Array:
+        """Returns each pair's sum of `terms` over its whole table, level 0 included, as left by right."""
 
     # Allowing for chance
 

@@ -1,5 +1,7 @@
 """The NumPy back end: the reference that the others are checked against, and the fallback."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, owners_of, ranges
@@ -12,6 +14,7 @@ from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import expected_terms
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
+from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 
@@ -92,6 +95,44 @@ class NumpyBackend(Backend):
         owners = np.broadcast_to(np.arange(contexts)[:, None, None] * features + owner, shape).ravel()
         sums = sum_norms(np, peak, growth, owners, contexts * features)
         return Norms(*(field.reshape(contexts, features) for field in sums))
+
+    def count_plane_pairs(self, left: Array, right: Array, class_words: Array) -> Array:
+        counts = np.zeros((left.shape[1], len(class_words) - 1, right.shape[1]), np.int32)
+        step = max(STEP // (left.shape[1] + right.shape[1]) // 16, 1)
+        for class_, (first, last) in enumerate(pairwise(class_words.tolist())):
+            for start in range(first, last, step):  # few enough rows that float32 counts them exactly
+                words = (
+                    np.ascontiguousarray(own[start : min(start + step, last)].T) for own in (left, right)
+                )
+                ones, others = (np.unpackbits(own.view(np.uint8), axis=1).astype(np.float32) for own in words)
+                counts[:, class_] += (ones @ others.T).astype(np.int32)
+        return counts
+
+    def count_listed_pairs(
+        self, cells: Array, rows: Array, right: ByRow, shape: tuple[int, int, int]
+    ) -> Array:
+        counts, starts = np.zeros(shape, np.int32), right.pointers[rows]
+        lengths = right.pointers[rows + 1] - starts
+        for batch in batches_within(lengths, max(counts.size, STEP)):
+            places, entry = ranges(starts[batch], lengths[batch])
+            keys = cells[batch][entry] * np.int64(shape[2]) + right.slots[places]
+            counts += np.bincount(keys, minlength=counts.size).reshape(shape)
+        return counts
+
+    def pair_terms(self, counts: Array, left: Margins, right: Margins, terms: PairTerms) -> Array:
+        sums = np.zeros((left.features, right.features), np.int64)
+        for class_, total in enumerate(terms.class_rows):
+            is_class = class_ < counts.shape[1]
+            table, own = (
+                (terms.of_cell, counts[:, class_]) if is_class else (terms.of_level, counts.sum(axis=1))
+            )
+            both = own.reshape(-1, left.features, own.shape[1] // right.features, right.features)
+            only_left = left.slots[class_].reshape(-1, left.features, 1) - both.sum(axis=2, dtype=np.int32)
+            only_right = right.slots[class_].reshape(-1, right.features) - both.sum(axis=0, dtype=np.int32)
+            neither = total - left.above_zero[class_, :, None] - only_right.sum(axis=1, dtype=np.int32)
+            sums += table.take(both).sum(axis=(0, 2)) + table.take(only_left).sum(axis=0)
+            sums += table.take(only_right).sum(axis=1) + table.take(neither)
+        return sums
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
         return expected_terms(a, b, n)

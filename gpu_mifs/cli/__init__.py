@@ -19,6 +19,7 @@ REFUSED, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _MODULES = {
     "score": "commands",
     "select": "commands",
+    "pairs": "commands",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from gpu_mifs import __version__, backends
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
-from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options, option_names
+from gpu_mifs.options import CLASSES, PACKING, PAIRS, SCORING, SELECTING, Options, option_names
 
 DATA_HELP = "a file, a folder or a quoted glob of shards"
 OUTPUT_HELP = "write .csv, .tsv, .parquet or .json instead of printing; may be repeated"
@@ -57,6 +57,14 @@ def parser() -> argparse.ArgumentParser:
         "-k", type=_count, help="how many to pick (default: 10); 'auto' for those beyond chance, or 'all'"
     )
     _add_options(select, option_names(SELECTING))
+
+    pairs = commands.add_parser(
+        "pairs", help="search every pair of features for those that tell most together"
+    )
+    _add_shared(pairs)
+    pairs.add_argument("-k", type=int, help="how many to keep (default: 100)")
+    pairs.add_argument("--features", action="append", metavar="NAME", help="search only among those so named")
+    _add_options(pairs, option_names((*PACKING, PAIRS)))
 
     apply = commands.add_parser("apply", help="keep a saved selection's features of new data")
     apply.add_argument("selection", help="the .json file that score or select wrote")

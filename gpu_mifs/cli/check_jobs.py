@@ -38,6 +38,13 @@ def jobs() -> list[Job]:
         X[:, 1] *= 3  # leaves gaps between its values, so its codes differ from them
         return sparse.csr_array(X), y
 
+    def with_a_pair(X: Any, y: Any) -> tuple[Any, Any]:
+        """Features 2 and 3 tell the class only together."""
+        X = X.tolil() if sparse.issparse(X) else X.copy()
+        X[:, 2] = own = rng.integers(0, 2, len(y))
+        X[:, 3] = own ^ y % 2
+        return X, y
+
     four = classes(4000, 4)
     gaps = np.where(rng.random((len(four), 20)) < 0.05, np.nan, 0)
     floats = with_known_feature((rng.normal(size=gaps.shape) + four[:, None] / 9 + gaps).astype("f4"), four)
@@ -77,4 +84,6 @@ def jobs() -> list[Job]:
         select("codes by jmi", codes, method="jmi"),
         select("floats by cmi", floats, method="cmi"),
         select("word counts by mrmr", counts, method="mrmr"),
+        select("from pairs of codes", with_a_pair(*codes), pairs=True),
+        select("from pairs of words", with_a_pair(*words(2000, 300, 2, 0.002)), pairs=True),
     ]

@@ -10,6 +10,7 @@ from gpu_mifs.cli.messages import notice
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.files import Files, list_files
 from gpu_mifs.results import plots
+from gpu_mifs.results.pairs import Pairs
 from gpu_mifs.results.scores import Scores, keep_rule
 from gpu_mifs.results.selection import Selection
 
@@ -58,6 +59,20 @@ def select(
     _finish(selection, outputs, plot)
 
 
+def pairs(
+    data: list[str],
+    target: str | None = None,
+    outputs: Sequence[str] = (),
+    plot: str | None = None,
+    **options: Any,
+) -> None:
+    found = api.score_pairs(_checked_files(data, outputs, plot, options), target, **options)
+    _note_rows_left_out(found)
+    with output.then_plot(lambda figure: found.plot(ax=figure.subplots()), plot):
+        for path in output.destinations(outputs):
+            output.emit(found.title, found.table, path, every_row="k" in options)
+
+
 def _checked_files(
     data: list[str], outputs: Sequence[str], plot: str | None, options: dict[str, Any]
 ) -> list[Files]:
@@ -86,7 +101,7 @@ def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None
                 output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
 
 
-def _note_rows_left_out(result: Scores | Selection) -> None:
+def _note_rows_left_out(result: Scores | Selection | Pairs) -> None:
     """Packing has noted the rows that have no target."""
     if result.rows_left_out and result.options["missing"] == "complete":
         notice(f"{result.rows_left_out:,} rows were left out for a missing value")

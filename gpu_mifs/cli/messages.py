@@ -5,7 +5,9 @@ import sys
 
 from gpu_mifs.options import GREEDY, option_names
 
-_NAME = "|".join(sorted(["k", "threshold", *option_names(range(GREEDY + 1))], key=len, reverse=True))
+_NAME = "|".join(
+    sorted(["k", "threshold", "features", *option_names(range(GREEDY + 1))], key=len, reverse=True)
+)
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _MENTION = re.compile(
     rf"""{_QUOTED}                                                     # the user's own text, which stays

@@ -20,10 +20,10 @@ from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
 from gpu_mifs.packing.sparse_input import CleanMatrix
 from gpu_mifs.packing.target import Target, encode_target
+from gpu_mifs.pairs.matrix import scores_against
 from gpu_mifs.selection.candidates import Candidates, CodesOfPick, Contenders, Running, ready_for_steps
 from gpu_mifs.selection.evidence import Evidence
 from gpu_mifs.selection.greedy import candidates_for
-from gpu_mifs.selection.pairwise import scores_against
 from gpu_mifs.stats.permutations import null_scores, shuffled
 
 State = tuple[Running, Contenders | None]  # of one group, after a greedy step

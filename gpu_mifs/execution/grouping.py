@@ -33,6 +33,7 @@ from gpu_mifs.stats.findings import gathered
 
 HELD_SHARE = 6  # of a budget, 1 in this many bytes holds packed groups; the others wait on disk
 LOADED_SHARE = 4  # of a task's room, 1 in this many bytes is for its group as it is loaded
+PAIRS_SHARE = 4
 PASSING_BYTES = 2**26  # for each thread, of a group that is not kept; larger ones are slower
 LEAST_PART_BYTES = 2**24  # of such a group in each chunk, or cutting the parts would take most of the time
 
@@ -105,8 +106,8 @@ def _group_room(grid: Grid, fixed: int, job: Job) -> int:
     """Returns the bytes that a group may have once it is loaded, beside `fixed` bytes that the job needs."""
     settings = grid.settings
     room = min(max(settings.budget - fixed, settings.budget // 4), settings.device_budget) // LOADED_SHARE
-    if job.passes > 1:
-        return room
+    if job.passes > 1:  # a task on pairs has two groups, and their planes or lists
+        return room // PAIRS_SHARE if job.takes_pairs else room
     parts = LEAST_PART_BYTES * grid.outline.chunks * grid.outline.is_sparse
     return min(room, max(PASSING_BYTES * (settings.options.threads or usable_cpus()), parts))
 

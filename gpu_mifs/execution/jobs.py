@@ -1,5 +1,6 @@
 """What each public call asks of packed data, and what can be known about it before the data is read."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,17 +12,20 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.execution.packed import Packed
+from gpu_mifs.execution.pair_search import members_of_telling_pairs, search_pairs
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options
+from gpu_mifs.pairs.matrix import information_matrix, shared_information
+from gpu_mifs.results.pairs import Pairs
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.selection.criteria import CRITERIA, check_method_for_labels
 from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
-from gpu_mifs.selection.pairwise import information_matrix
 from gpu_mifs.stats.findings import Findings
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
 LIKELY_PICKS = {"auto": 50, "all": 1000}  # what planning assumes
+BYTES_PER_KEPT_PAIR = 256
 BYTES_PER_CLASS_SCORE = 80  # the findings about one feature and one class
 
 
@@ -37,6 +41,11 @@ class Job(ABC):
     def passes(self) -> float:
         """About how often the codes will be read; 1 if just once."""
         return PASSES_OVER_PACKED
+
+    @property
+    def takes_pairs(self) -> bool:
+        """If it does, its work grows with the square of the features, and it holds their planes or lists."""
+        return False
 
     def reserve(self, features: int, classes: int) -> int:
         """Returns the bytes of a result that is far larger than a score, or refuses one too large."""
@@ -116,6 +125,10 @@ class Selecting(Job):
     def passes(self) -> float:
         return 1.5 + (self.options.method != "mim") * self._likely_picks / 2
 
+    @property
+    def takes_pairs(self) -> bool:
+        return self.options.pairs
+
     def answer(self, packed: Packed) -> tuple[Selection, Scores]:
         """Returns the picks, and every feature's relevance."""
         options, k, fit = self.options, self.k, packed.fit
@@ -125,12 +138,13 @@ class Selecting(Job):
         include, exclude = named_features(fit.schema, most, options)
         found = packed.score(options)
         eligible = eligible_features(found, include, exclude, fit.schema.names)
+        members = members_of_telling_pairs(packed, eligible, include, most, options) if options.pairs else []
         pool, candidates = (
             packed.pool(found, eligible, self._likely_picks, options),
             int(np.count_nonzero(eligible)),
         )
         steps, gained = pick_greedily(
-            pool, found, include, candidates, None if k == "auto" else most, options
+            pool, found, include + members, candidates, None if k == "auto" else most, options
         )
         if most and (doubt := _doubt(len(steps), candidates, found, pool.class_rows, options)):
             warn(doubt)
@@ -145,6 +159,7 @@ class Selecting(Job):
         )
         if options.method == "cmi":  # away from order 1 it can be 0 though Shannon's test passes
             columns["gained"] &= columns["score"] > 0
+        columns["gained"][len(include) : len(include) + len(members)] = True  # as a pair, if not alone
         effective, backend = options.effective(SELECTING) | fit.options, packed.backend_name
         selection = Selection.of(fit, found, indices, columns, effective | {"k": k}, backend)
         return selection, Scores(fit, found, effective, backend)
@@ -169,8 +184,40 @@ def _doubt(picks: int, candidates: int, found: Findings, class_rows: Array, opti
 
 
 @dataclass(frozen=True)
-class Pairwise(Job):
+class JobOnPairs(Job):
     features: Sequence[str | int] | None  # None for all
+
+    @property
+    def takes_pairs(self) -> bool:
+        return True
+
+    def _chosen(self, packed: Packed) -> Array:
+        names = packed.fit.schema.names
+        return np.array(
+            range(len(names)) if self.features is None else find_features(self.features, names, "features"),
+            np.int64,
+        )
+
+
+@dataclass(frozen=True)
+class PairScoring(JobOnPairs):
+    k: int
+
+    def reserve(self, features: int, classes: int) -> int:
+        count = min(self.k, math.comb(features if self.features is None else len(self.features), 2))
+        require_room(BYTES_PER_KEPT_PAIR * count, self.options.memory_limit, f"{count:,} pairs", "lower k")
+        return BYTES_PER_KEPT_PAIR * count
+
+    def answer(self, packed: Packed) -> Pairs:
+        self.reserve(len(packed.fit.schema.names), 0)
+        pairs = search_pairs(packed, self._chosen(packed), self.k, self.options)
+        if not pairs.searched:
+            warn("there are no pairs, because fewer than two features vary once they are binned")
+        return pairs
+
+
+@dataclass(frozen=True)
+class Pairwise(JobOnPairs):
     needs_target = False
 
     def reserve(self, features: int, classes: int) -> int:
@@ -180,10 +227,18 @@ class Pairwise(Job):
         return 8 * count**2
 
     def answer(self, packed: Packed) -> Array:
-        names = packed.fit.schema.names
-        self.reserve(len(names), 0)
-        chosen = (
-            range(len(names)) if self.features is None else find_features(self.features, names, "features")
-        )
-        features = np.array(chosen, np.int64)
-        return information_matrix(packed.against(features, self.options), features, self.options)
+        self.reserve(len(packed.fit.schema.names), 0)
+        features, options = self._chosen(packed), self.options
+        if (options.measure, options.alpha) != ("mi", 1):
+            return information_matrix(packed.against(features, options), features, options)
+        distinct, places = np.unique(features, return_inverse=True)
+        matrix = np.empty((len(distinct), len(distinct)))
+        for rows, columns, part in packed.among_groups(
+            shared_information, options.progress if packed.resident else False, distinct
+        ):
+            if part.shape == matrix.shape and (np.diff(rows) > 0).all():
+                matrix = part
+            else:
+                rows, columns = np.searchsorted(distinct, rows), np.searchsorted(distinct, columns)
+                matrix[np.ix_(rows, columns)], matrix[np.ix_(columns, rows)] = part, part.T
+        return matrix if np.array_equal(distinct, features) else matrix[np.ix_(places, places)]

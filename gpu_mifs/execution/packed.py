@@ -1,7 +1,8 @@
 """Packed data: groups of features that a runner holds, and the questions that they answer together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs._helpers.progress import track
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.errors import OptionError
 from gpu_mifs.execution import group_tasks as tasks
@@ -20,8 +22,8 @@ from gpu_mifs.execution.store import Held
 from gpu_mifs.inputs.schema import Schema
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup, Fit
+from gpu_mifs.pairs.matrix import scores_against
 from gpu_mifs.selection.greedy import LocalPool, Pool
-from gpu_mifs.selection.pairwise import scores_against
 from gpu_mifs.stats.findings import Findings, PValues, gathered
 from gpu_mifs.stats.permutations import null_scores, permutation_test, shuffled
 from gpu_mifs.stats.scoring import score_each_class, score_features
@@ -182,6 +184,40 @@ class Packed:
         if group := self.resident:
             return LocalPool(group, found, eligible, k, options)
         return GroupedPool(self.runner, self.groups, self.numbering, found, eligible, self._sent(options))
+
+    def among_groups(
+        self, question: Callable[..., Any], first: Any, features: Array
+    ) -> Iterator[tuple[Array, Array, Any]]:
+        """Asks about the pairs of some features: within each group, and between each two.
+
+        It calls `question(first, group, numbers)`, with another group and its numbers after those. A number is
+        the feature's index, or -1 if it is not among `features`. Each answer comes with both groups' features.
+        """
+        is_chosen = np.zeros(len(self.fit.schema.names), bool)
+        is_chosen[features] = True
+        indices = [np.arange(len(is_chosen))] if self.resident else self.numbering.features
+        used = [
+            (group, np.where(is_chosen[own], own, -1))
+            for group, own in zip(self.groups, indices, strict=True)
+            if is_chosen[own].any()
+        ]
+        asked = [(*one, *other) for one, other in combinations(used, 2)] + used
+        # A few at a time, so that their answers are merged before there are many.
+        for start in track(
+            starts := range(0, len(asked), 4 * self.runner.lanes),
+            len(starts),
+            "pairs",
+            False if self.resident else self.runner.progress,
+        ):
+            batch = asked[start : start + starts.step]
+            held = self.runner.spread(question, [(first, *task) for task in batch])
+            answers = self.runner.map(value_of, [(own,) for own in held])
+            for task, answer in zip(batch, answers, strict=True):
+                yield task[1][task[1] >= 0], task[-1][task[-1] >= 0], answer
+
+    def ask_one(self, question: Callable[[FeatureGroup], Any]) -> Any:
+        """Returns the first group's answer to a question about the classes or the back end."""
+        return self.runner.map(question, [(self.groups[0],)])[0]
 
     def against(self, features: Array, options: Options) -> Callable[[int], Array]:
         """Returns a function from a feature to the scores, with it as the target, of at least `features`."""

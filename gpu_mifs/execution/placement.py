@@ -32,6 +32,7 @@ from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.results.notes import notes_on
 
 VALUES_PER_FEATURE = 100  # that are counted in the time that one feature's table is filled and reduced
+ROWS_PER_PAIR_VALUE = 8000  # of one pair, that are searched in the time of all passes over one value
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
 FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
@@ -113,19 +114,17 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
         source = source_of(loaded.pop(), y, options, part, job.needs_target)
         return_freed_memory(X.size() if lets_go else 0)
     features = len(source.schema.names)
-    reserved = job.reserve(features, 1)
+    reserved, values = job.reserve(features, 1), source.values + VALUES_PER_FEATURE * features
+    values += job.takes_pairs * features**2 * (source.rows + 4000) // ROWS_PER_PAIR_VALUE
     # A target that was named has been taken out already.
     if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
         warn_if_target_is_a_feature(source)
-    backend = backends.choose(
-        options.backend,
-        options.threads,
-        source.values + VALUES_PER_FEATURE * features,
-        job.passes,
-        source.on_gpu,
-    )
+    backend = backends.choose(options.backend, options.threads, values, job.passes, source.on_gpu)
     log.info("read %s rows and %s features; working on %s", f"{source.rows:,}", f"{features:,}", backend.name)
-    needed = source.values * _bytes_per_value(source, backend, job) + ROW_BYTES * source.rows
+    needed = (
+        source.values * (_bytes_per_value(source, backend, job) + 8 * job.takes_pairs)
+        + ROW_BYTES * source.rows
+    )
     needed += (FEATURE_BYTES * features + reserved) * (backend.name != "cuda")
     budget = SURELY_FITS if _is_small(needed, backend, options) else _budget(backend, options)
     return OnThisMachine(data, y, backend, budget, source, needed)

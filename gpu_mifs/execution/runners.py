@@ -37,6 +37,7 @@ def value_of(argument: Any) -> Any:
 class Runner(Protocol):
     lanes: int  # tasks that run at once
     is_remote: bool
+    progress: bool | None
 
     def hold(self, function: Callable[..., Any], *arguments: Any) -> Handle:
         """Runs a task, and leaves its result where it was made."""

@@ -119,6 +119,16 @@ class Block(Batch[Any], ABC):
         """Returns sparse features with just the levels zero and not zero. None if they are so already."""
         return None
 
+    def code_matrix(self) -> Array:
+        """Returns every code, as features by rows. The features may have up to 256 levels."""
+        xp, (slot, row) = self.backend.xp, self.entries()
+        codes, feature = (
+            xp.zeros((len(self), self.classes.rows), np.uint8),
+            xp.asarray(self.slot_owners)[slot],
+        )
+        codes[feature, row] = (slot - self.slots.offsets[feature] + 1).astype(np.uint8)
+        return codes
+
     def expect(self, features: Array) -> None:
         """Prepares for `codes` being asked of these features."""
 
@@ -201,7 +211,10 @@ class DenseBlock(Block):
     def stored_codes(self) -> Array:
         return np.full(len(self), self.layout.rows)
 
+    def code_matrix(self) -> Array:
+        return self.layout.codes[self.backend_columns, : self.layout.rows]
+
     def entries(self) -> tuple[Array, Array]:
-        codes = self.layout.codes[self.backend_columns, : self.layout.rows]
+        codes = self.code_matrix()
         feature, row = self.backend.xp.nonzero(codes)
         return self.slots.offsets[feature] + codes[feature, row] - 1, row

@@ -102,6 +102,35 @@ def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
     return ax
 
 
+def plot_pairs(table: Any, searched: int, k: int | str, ax: Any) -> Any:
+    """Draws the table of a `Pairs`: what each pair tells together, and over that what its two tell alone."""
+    shown = table.slice(0, MOST_NAMED if k == "all" else min(whole_number("k", k, 1), MOST_NAMED)).to_pydict()
+    ax, ranks, is_real = _axes(ax), np.arange(1, len(shown["joint"]) + 1), np.array(shown["p_family"]) <= 0.05
+    keys = {
+        label: ax.barh(ranks[own], np.array(shown["joint"])[own], color=colour)
+        for label, own, colour in (
+            ("together", is_real, _colour(0)),
+            ("together, p_family over 0.05", ~is_real, CHANCE_COLOUR),
+        )
+        if own.any()
+    }
+    if len(ranks):
+        alone = np.add(shown["first_score"], shown["second_score"])
+        keys["each alone, added up"] = ax.barh(ranks, alone, height=0.3, color=_colour(1))
+    (firsts, families), (seconds, others) = _drawable(shown["first"]), _drawable(shown["second"])
+    labels = [f"{first} & {second}" for first, second in zip(firsts, seconds, strict=True)]
+    ax.set_yticks(
+        ranks, labels, fontfamily=list(dict.fromkeys(families + others)), fontsize="small", **AS_TEXT
+    )
+    ax.set(
+        ylim=(len(ranks) + 0.6, 0.4),
+        title=f"{len(ranks):,} of {searched:,} pairs",
+        xlabel="mutual information above chance, in bits",
+    )
+    _legend(ax, keys)
+    return ax
+
+
 def _new_figure() -> Any:
     require_matplotlib()
     from matplotlib import pyplot

@@ -10,6 +10,7 @@ from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import discovery_rate, feature_count, real_number
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.selection import Selection
+from gpu_mifs.results.tabular import Tabular
 from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.ranking import lowest_tie, rank, tie_priority
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Scores:
+class Scores(Tabular):
     """Every feature's score.
 
     Attributes:
@@ -76,10 +77,6 @@ class Scores:
 
         return feature_table(self._fit, self._found, self.ranking, {}, self.options)
 
-    def to_pandas(self) -> Any:
-        """Returns `table` as a pandas frame."""
-        return self.table.to_pandas()
-
     def keep(
         self, k: int | str | None = None, *, threshold: float | None = None, fdr: float | None = None
     ) -> Selection:
@@ -135,16 +132,6 @@ class Scores:
         features, classes = counted(len(self), "feature"), counted(len(self._fit.labels), "class")
         left_out = f", {self.rows_left_out:,} rows left out" if self.rows_left_out else ""
         return f"{features} by {measure_name(self.options)} ({classes}, {self.backend}{left_out})"
-
-    def __repr__(self) -> str:
-        from gpu_mifs.results.display import as_text
-
-        return as_text(self.title, self.table)
-
-    def _repr_html_(self) -> str:
-        from gpu_mifs.results.display import as_html
-
-        return as_html(self.title, self.table)
 
 
 def keep_rule(k: Any, threshold: Any, fdr: Any) -> dict[str, Any]:

@@ -4,9 +4,10 @@ import os
 from typing import Any
 
 from gpu_mifs.results.record import SelectionRecord
+from gpu_mifs.results.tabular import Tabular
 
 
-class Selection(SelectionRecord):
+class Selection(SelectionRecord, Tabular):
     """Features from `Scores.keep`, `gm.select` or `gm.load`.
 
     Attributes:
@@ -31,10 +32,6 @@ class Selection(SelectionRecord):
 
         return transform(self, X, codes, reading_options(self, reading))
 
-    def to_pandas(self) -> Any:
-        """Returns `table` as a pandas frame."""
-        return self.table.to_pandas()
-
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON that `gm.load` reads. The file appears whole or not at all."""
         from gpu_mifs.results.saved import save
@@ -54,16 +51,6 @@ class Selection(SelectionRecord):
 
         method = f"{self.options['method']} on " if "method" in self.options else ""
         return f"{len(self):,} of {self.input_features:,} features by {method}{measure_name(self.options)}"
-
-    def __repr__(self) -> str:
-        from gpu_mifs.results.display import as_text
-
-        return as_text(self.title, self.table)
-
-    def _repr_html_(self) -> str:
-        from gpu_mifs.results.display import as_html
-
-        return as_html(self.title, self.table)
 
 
 def load(path: str | os.PathLike[str]) -> Selection:

@@ -114,7 +114,7 @@ class Judge:
         def p_values(condition: Array, target: Array, most_bits: Array = np.inf) -> Array:
             nats, chance = _information(self._backend, pick, condition, level, target, counts)
             nats = np.minimum(nats, chance + most_bits * math.log(2) * np.bincount(pick, counts))
-            return np.array(list(map(_gamma_tail, (chance + SPARE_SHAPE).tolist(), nats.tolist())))
+            return np.array(list(map(gamma_tail, (chance + SPARE_SHAPE).tolist(), nats.tolist())))
 
         def alone_and_given_rival(target: Array, most_bits: Array = np.inf) -> Array:
             # Any candidate may be noise, but only those that tell as much alone may be repeats like this one.
@@ -164,7 +164,7 @@ def _information(
     return nats, chance * math.log(2)
 
 
-def _gamma_tail(shape: float, value: float) -> float:
+def gamma_tail(shape: float, value: float) -> float:
     """P(Gamma(shape) >= value) by Barndorff-Nielsen's formula, or inf unless the value is above the mean.
 
     It is within a tenth of SciPy's `gammaincc`, whose import would take longer than most selections.

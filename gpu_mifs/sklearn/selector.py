@@ -41,6 +41,7 @@ class MISelector(SelectorMixin, BaseEstimator):
         method: str | None = Options.method,
         measure: str | None = Options.measure,
         fdr: float = Options.fdr,
+        pairs: bool = Options.pairs,
         alpha: float = Options.alpha,
         side: str = Options.side,
         beta: float = Options.beta,

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
-from gpu_mifs.backends.cpu import chance, dense, encoding, order, reducing, sparse
+from gpu_mifs.backends.cpu import chance, dense, encoding, order, pairs, reducing, sparse
 from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
@@ -21,6 +21,7 @@ from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import SERIES_TERMS
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 
@@ -35,6 +36,7 @@ BINOMIALS = np.array([[math.comb(k, j) for j in range(SERIES_TERMS)] for k in ra
 
 class NumbaBackend(Backend):
     name = "numba"
+    pair_cells = 2**18  # a tile then stays in the second-level cache
 
     def __init__(self, threads: int) -> None:
         super().__init__()
@@ -42,6 +44,7 @@ class NumbaBackend(Backend):
         # Pairs of planes that are counted in the time of one pass over byte codes (AMD Zen 5; AVX2 scaled).
         self.plane_pairs = 200 if has_vector_popcount() else 50
         self.most_plane_levels = math.isqrt(self.plane_pairs)
+        self.pair_nanoseconds = (14 / self.plane_pairs, 1.2, 0.7)
 
     def kernels_run(self) -> dict[str, bool]:
         return {name: bool(kernel.signatures) for name, kernel in KERNELS.items()}
@@ -311,6 +314,23 @@ class NumbaBackend(Backend):
         top, shares = np.zeros(counts.shape[1], np.int32), self._shares(counts.shape[1], counts.size)
         self._run(reducing.top_classes, shares, counts, terms.table, terms.scale, word_logs, class_logs, top)
         return top
+
+    def count_plane_pairs(self, left: Array, right: Array, class_words: Array) -> Array:
+        counts = np.zeros((left.shape[1], len(class_words) - 1, right.shape[1]), np.int32)
+        pairs.count_plane_pairs(left, right, class_words, counts)
+        return counts
+
+    def count_listed_pairs(
+        self, cells: Array, rows: Array, right: ByRow, shape: tuple[int, int, int]
+    ) -> Array:
+        counts = np.zeros(shape, np.int32)
+        pairs.count_listed_pairs(cells, rows, *right, counts.reshape(-1, shape[2]))
+        return counts
+
+    def pair_terms(self, counts: Array, left: Margins, right: Margins, terms: PairTerms) -> Array:
+        sums = np.empty((left.features, right.features), np.int64)
+        pairs.pair_terms(counts, *left, *right, *terms, sums)
+        return sums
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
         terms, threads = np.empty(len(a)), len(self._shares(len(a), 100 * len(a)))

@@ -28,6 +28,7 @@ from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import MAX_GROWTH, Norms
+from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 
@@ -41,6 +42,8 @@ class CudaBackend(Backend):
     transposing_bytes = 40  # it sorts, and the sort needs a second copy of its keys and their order
     row_alignment = plans.DENSE_ROWS
     most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
+    pair_cells = 2**26
+    pair_nanoseconds = (0.001, 0.01, 0.005)  # not measured: from an H100's rates of popcounts and atomics
     shared_counters = plans.SHARED_COUNTERS
 
     def __init__(self, xp: ArrayModule) -> None:
@@ -327,6 +330,42 @@ class CudaBackend(Backend):
             order, order == math.inf, side == "class", MAX_GROWTH, *norms,
         )  # fmt: skip
         return norms
+
+    def count_plane_pairs(self, left: Array, right: Array, class_words: Array) -> Array:
+        (lefts, rights), classes = (left.shape[1], right.shape[1]), len(class_words) - 1
+        counts = self.xp.empty((lefts, classes, rights), np.int32)
+        grid = blocks_for(rights, plans.PAIR_SLOTS), blocks_for(lefts, plans.PAIR_SLOTS)
+        self.launch(
+            "count_plane_pairs",
+            grid,
+            plans.PAIR_THREADS,
+            left,
+            lefts,
+            right,
+            rights,
+            class_words,
+            classes,
+            counts,
+        )
+        return counts
+
+    def count_listed_pairs(
+        self, cells: Array, rows: Array, right: ByRow, shape: tuple[int, int, int]
+    ) -> Array:
+        counts, grid = self.xp.zeros(shape, np.int32), (blocks_for(len(rows) * WARP),)
+        self.launch("count_listed_pairs", grid, THREADS, cells, rows, len(rows), *right, shape[2], counts)
+        return counts
+
+    def pair_terms(self, counts: Array, left: Margins, right: Margins, terms: PairTerms) -> Array:
+        sums, (left_slots, classes, right_slots) = (
+            self.xp.empty((left.features, right.features), np.int64),
+            counts.shape,
+        )
+        self.launch(
+            "pair_terms", (blocks_for(sums.size),), THREADS, counts, classes, left.slots, left.features, left_slots,
+            right.slots, right.features, right_slots, *terms, sums,
+        )  # fmt: skip
+        return sums
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
         terms, limits = self.xp.empty(len(a)), (SERIES_FROM_MEAN, DEVIATIONS, MARGIN)

@@ -18,6 +18,7 @@ MOST_RANKS, DIGITS = 32, 256
 MOST_PLANE_CELLS = 8
 TRANSPOSE_TILE, TRANSPOSE_THREADS = 64, 256
 ENCODE_THREADS = 256
+PAIR_THREADS, PAIR_SLOTS = 256, 64  # TEAM * TEAM and TEAM * OWN in pairs.cu
 
 
 def blocks_for(items: int, per_block: int = THREADS) -> int:

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from gpu_mifs._helpers.arrays import Array, batches_within, code_dtype, index_dtype, offsets_of
 from gpu_mifs._helpers.arrow import filled, is_list, text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.memory import return_freed_memory
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.blocks import map_blocks
 from gpu_mifs.inputs.text.tokens import Tokenizer, Tokens
@@ -66,6 +67,7 @@ def count_words(
         words, most_holders = text_to_arrow(vocabulary).cast(pa.large_string()), 0
         parts = list(map_blocks(partial(_known_words, tokenizer, words), slices))
     starts = offsets_of(np.concatenate([part.lengths for part in parts]))
+    return_freed_memory(4 * starts[-1])
     indices, filled_to = np.empty(starts[-1], np.int32), 0
     while parts:
         codes = parts.pop(0).items
