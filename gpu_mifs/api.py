@@ -175,7 +175,8 @@ def _prepared(X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, dict[str
     if not is_path(X):
         return X, y, given
     files, has_target = list_files(X), y is not None or given.get("labels") is not None
-    files = files.as_shards() if has_target else files
+    if files.format == "class folders" and has_target:
+        files = files.as_documents(LABEL) if isinstance(y, str) and y == LABEL else files.as_shards()
     if files.format not in ("class folders", "fastText"):
         return files, y, given
     implied = {"text": TEXT} | ({"label_separator": " "} if files.format == "fastText" else {})

@@ -84,8 +84,8 @@ class Options:
     char_ngrams: Sequence[int] | None = _option(
         INPUT, None, "with text: runs of so many characters in place of words"
     )
-    min_df: int = _option(
-        INPUT, 1, "with text: the fewest documents that a word must be in", within=(1, 2**31)
+    min_df: int | float = _option(
+        INPUT, 1, "with text: the fewest documents that a word must be in, or their share"
     )
     ngrams: int = _option(INPUT, 1, "with text: the most words in a phrase", within=(1, MAX_NGRAMS))
     labels: str | os.PathLike[str] | None = _option(INPUT, None, "a file with each row's class")
@@ -206,12 +206,9 @@ class Options:
             isinstance(self.stop_words, str) and self.stop_words == "english"
         ):
             self._set("stop_words", _stop_words(self.stop_words))
-        if isinstance(self.max_df, Integral):
-            self._set("max_df", whole_number("max_df", self.max_df, 1))
-        elif self.max_df is not None:
-            if not 0 < (share := real_number("max_df", self.max_df)) <= 1:
-                raise OptionError(f"max_df must be a share up to 1.0, or a whole number, not {self.max_df!r}")
-            self._set("max_df", share)
+        self._set("min_df", _count_or_share("min_df", self.min_df))
+        if self.max_df is not None:
+            self._set("max_df", _count_or_share("max_df", self.max_df))
         if self.char_ngrams is not None:
             ends = [
                 whole_number("char_ngrams", end, 1, MAX_NGRAMS)
@@ -322,6 +319,14 @@ def byte_count(name: str, value: Any) -> int:
             f"{name} must be a size such as '4GB' or '512MiB', and at least 64 KiB, not {value!r}"
         )
     return int(float(value))
+
+
+def _count_or_share(name: str, value: Any) -> int | float:
+    if isinstance(value, Integral):
+        return whole_number(name, value, 1, 2**31)
+    if not 0 < (share := real_number(name, value)) <= 1:
+        raise OptionError(f"{name} must be a share up to 1.0, or a whole number, not {value!r}")
+    return share
 
 
 def _column_names(name: str, value: Any) -> tuple[str, ...]:

@@ -10,7 +10,8 @@ from sklearn.datasets import dump_svmlight_file
 ROWS, SHARDS = 1800, 3
 # For tests whose data has gaps in its target, an ID or spare columns. tests/test_notes.py checks these notes.
 EXPECTS_NOTES = pytest.mark.filterwarnings(
-    "ignore:.*(left out for no target|pooled into one level|only words are scored):gpu_mifs.MifsWarning"
+    "ignore:.*(left out for no target|pooled into one level|only words are scored|are no pairs)"
+    ":gpu_mifs.MifsWarning"
 )
 
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import gpu_mifs as gm
 from tests import reference
+from tests.split_data import EXPECTS_NOTES
 
 SPECS = [
     "auto", "auto:3", "auto:40", "presence", "categorical", "quantile:1", "quantile:4", "quantile:300",
@@ -105,6 +106,7 @@ def test_every_rule_follows_the_reference(backend, dtype, spec):
 
 @pytest.mark.parametrize("spec", ["auto", "presence", "categorical", "quantile:4", "width:7", "width"])
 @pytest.mark.parametrize("missing", ["level", "pairwise", "complete"])
+@EXPECTS_NOTES
 def test_missing_values_in_every_container(backend, missing, spec):
     key = ("float64", ROWS, True)
     X, y = example(*key)
@@ -189,6 +191,7 @@ def test_column_bins_apply_to_their_own_features(backend):
 
 
 @pytest.mark.parametrize("spec", ["auto", "presence", "categorical", "quantile:4", "width:7", "width"])
+@EXPECTS_NOTES
 def test_the_target_is_binned_once_over_all_its_known_rows(backend, spec):
     X, _ = example("float64", ROWS, True)
     X, target = X[:, [4, 5, 11]], X[:, 11] + (X[:, 4] > 2)

@@ -322,3 +322,105 @@ def test_results_as_frames():
     scores = gm.score({"a": [0, 0], "b": [0, 1]}, [0, 1], measure="mi")
     assert scores.to_pandas()[["feature", "score"]].to_numpy().tolist() == [["b", 1], ["a", 0]]
     assert scores.keep().to_pandas().feature.tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "last"),
+    [
+        ("2,5", {}, 2.5),
+        ("2,5", {"decimal": ","}, 2.5),
+        ("none here", {"decimal": ",", "na_values": ["none here"]}, None),
+    ],
+)
+def test_a_sheets_numbers_are_not_read_again_with_the_mark_of_its_text(text, options, last):
+    pd.DataFrame({"x": [1.234, -2.5, 3, text] * 10, "y": [0, 1] * 20}).to_excel("a.xlsx", index=False)
+    kept = gm.select("a.xlsx", "y", k=1, include=["x"], **options).transform("a.xlsx")
+    assert kept["x"].to_pylist()[:4] == [1.234, -2.5, 3, last]
+
+
+def test_formulas_without_values_are_noted():
+    pd.DataFrame({"x": [1, 2] * 4, "f": "=A2", "y": [0, 1] * 4}).to_excel("a.xlsx", index=False)
+    with pytest.warns(gm.MifsWarning, match="no values in 'f'"):
+        gm.score("a.xlsx", "y")
+
+
+def test_a_decimal_comma_holds_for_the_text_of_a_frame():
+    frame = pd.DataFrame({"x": ["1,234", "3,100"] * 20, "y": [0, 1] * 20})
+    frame.to_csv("a.csv", index=False)
+    for X in frame, "a.csv":
+        assert gm.select(X, "y", k=1, decimal=",").transform(frame, codes=True).x.tolist()[:2] == [0, 1]
+
+
+@pytest.fixture
+def genes():
+    values = np.random.default_rng(0).integers(0, 3, (4, 40))
+    return pd.DataFrame(values, pd.Index(list("abcd"), name="gene"), [f"s{number}" for number in range(40)])
+
+
+def test_an_index_names_the_features_of_a_transposed_frame(genes):
+    genes.to_parquet("g.parquet")
+    for X in genes, "g.parquet":
+        picked = gm.select(X, genes.loc["b"].to_numpy() > 0, transpose=True, k=1, include=["b"])
+        assert picked.transform(genes.iloc[::-1])["b"].tolist() == genes.loc["b"].tolist()
+
+
+def test_labels_that_name_the_samples_must_be_in_their_order(genes):
+    genes.to_csv("g.csv")
+    (labels := (genes.loc["b"] > 0).rename("class")).to_csv("y.csv")
+    assert gm.score("g.csv", transpose=True, labels="y.csv").keep(k=1).names == ["b"]
+    labels.sort_values().to_csv("y.csv")
+    with pytest.raises(gm.InputError, match="another order"):
+        gm.score("g.csv", transpose=True, labels="y.csv")
+
+
+def test_row_numbers_are_not_names(genes):
+    pd.Series(genes.index).to_csv("names.csv")
+    assert list(gm.score(genes.to_numpy().T, np.arange(40) % 2, names="names.csv").names) == list("abcd")
+
+
+@pytest.mark.parametrize(("encoding", "options"), [("utf-16", {}), ("cp1252", {"encoding": "cp1252"})])
+def test_json_in_another_encoding(encoding, options):
+    written("a.jsonl", ('{"café": 1, "y": 0}\n{"café": 2, "y": 1}\n' * 4).encode(encoding))
+    assert list(gm.score("a.jsonl", "y", **options).names) == ["café"]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+def test_json_that_is_not_rows_names_the_mend(orient):
+    pd.DataFrame({"x": [1, 2], "y": [0, 1]}).to_json("a.json", orient=orient)
+    with pytest.raises(gm.InputError, match="orient='records'"):
+        gm.score("a.json", "y")
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]"])
+def test_json_keys_that_collide_are_refused(form):
+    with pytest.raises(gm.InputError, match="both as a key and as a nested one"):
+        read(written("a.json", form.format('{"a.b": 1, "a": {"b": 2}}')))
+
+
+@pytest.mark.parametrize("cells", [["1.10", "1.1"], ["12E3", "7"], ["1234567890.123456789", "2.5"]])
+def test_what_a_float_would_lose_is_carried_as_written(cells):
+    written("a.csv", f"x,y,id\n1,0,{cells[0]}\n2,1,{cells[1]}\n")
+    gm.score("a.csv", "y", drop=["id"]).keep(k=1).save("s.json")
+    assert main(["apply", "s.json", "a.csv", "--keep", "id", "-o", "out.parquet"]) == 0
+    assert read("out.parquet")["id"].to_pylist() == cells
+
+
+@pytest.mark.parametrize(
+    ("content", "sizes"),
+    [
+        ("a size\nthe name\nsend a photo, text, or video\nname, size, label\n", [1, 0, 0, 1]),
+        ("a size\ntext\nname\n", [1, 0, 0]),
+        ("Hello, text, and size\nname\n", [1, 0]),
+        ("id, text\n1, size\n2, name\n", [1, 0]),
+        ("id,text\n1,size\n2,name\n", [1, 0]),
+        ("text\nsize\nname\n", [1, 0]),
+    ],
+)
+def test_prose_is_not_taken_for_a_header(content, sizes):
+    picked = gm.select({"text": ["size", "other"] * 9}, [0, 1] * 9, text="text", k=1, include=["size"])
+    assert picked.transform(written("a.txt", content)).toarray().ravel().tolist() == sizes
+
+
+def test_class_folders_with_a_control_character_and_a_named_target():
+    written("d/a/1.txt", "month\x04Feb"), written("d/b/1.txt", "year")
+    assert list(gm.score("d", "label").names) == ["feb", "month", "year"]

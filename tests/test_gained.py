@@ -94,4 +94,4 @@ def test_keep_gives_a_shorter_run(tmp_path):
 @pytest.mark.parametrize("shape", [0.5, 1, 4.5, 300])
 def test_the_tail_of_the_gamma_law(shape):
     for value in shape + np.sqrt(shape) * np.array([0.5, 2, 6, 20]):
-        assert evidence._gamma_tail(shape, value) == pytest.approx(special.gammaincc(shape, value), rel=0.1)
+        assert evidence.gamma_tail(shape, value) == pytest.approx(special.gammaincc(shape, value), rel=0.1)

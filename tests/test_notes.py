@@ -140,6 +140,7 @@ def test_the_command_prints_each_note_once(capsys):
     assert main(["score", "a.csv", "--target=y"]) == 0
     assert capsys.readouterr().err.splitlines() == [
         "gpu-mifs: note: column 'index' is an unnamed index, so it is no feature",
-        "gpu-mifs: note: 1 row was left out for no target (empty, NA or the like); if such a word is a class, "
+        "gpu-mifs: note: 1 row was left out for no target (empty, NA or the like); "
+        "if such a word is a class, "
         "pass --categories y",
     ]

@@ -82,7 +82,9 @@ def test_the_best_pairs_are_those_of_a_brute_force_search(backend, monkeypatch, 
 @pytest.mark.parametrize("layout", ["dense", "csr"])
 def test_pairs_between_groups(backend, layout):
     X, y = example(5)
-    packed = gm.pack(LAYOUTS[layout](np.pad(X, ((0, 0), (0, 60)))), y, memory_limit=2**16, backend=backend, **CATEGORIES)
+    packed = gm.pack(
+        LAYOUTS[layout](np.pad(X, ((0, 0), (0, 60)))), y, memory_limit=2**16, backend=backend, **CATEGORIES
+    )
     assert len(packed.groups) > 2
     found, whole = gm.score_pairs(packed, k=20), gm.score_pairs(X, y, k=20, **CATEGORIES)
     assert_is_the_best(found, 5, "synergy", 20)

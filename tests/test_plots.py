@@ -96,6 +96,7 @@ def test_threshold_of_a_permutation_test():
     assert above.tolist() == (scores.table["p_family"].to_numpy() <= 0.05).tolist()
 
 
+@pytest.mark.filterwarnings("ignore:no installed font")
 def test_awkward_names():
     given = ["from $5 to $x_{", "W" * 300, "Привет", "two\nlines", "\U00013000", "日本語"]
     ax = drawn(gm.score(X, y, names=given, **WORDS))

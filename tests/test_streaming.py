@@ -241,13 +241,13 @@ def test_a_vocabulary_that_would_not_fit_is_refused_with_its_size(tmp_path):
     (path := tmp_path / "words.csv").write_text(
         "t,y\n" + "".join(f"w{n} all,{n % 2}\n" for n in range(50_000))
     )
-    with pytest.raises(gm.OptionError, match=r"50,001 words take 20 MB, but 10 MB may be used.*min_df"):
+    with pytest.raises(gm.OptionError, match=r"50,001 words take 21 MB, but 10 MB may be used.*min_df"):
         gm.score(path, "y", text="t", memory_limit="10MB")
     assert gm.score(path, "y", text="t", min_df=2, memory_limit="10MB").names == ["all"]
 
 
 def test_a_column_that_would_not_fit_is_refused_with_its_size():
-    with pytest.raises(gm.OptionError, match=r"one column of 1,000,000 rows.* take 52 MB, but 10 MB"):
+    with pytest.raises(gm.OptionError, match=r"one column of 1,000,000 rows.* take 53 MB, but 10 MB"):
         gm.score(np.zeros((10**6, 2)), np.arange(10**6) % 2, memory_limit="10MB")
 
 

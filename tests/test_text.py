@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import regex
 from sklearn.feature_extraction.text import CountVectorizer
 
 import gpu_mifs as gm
@@ -24,6 +23,7 @@ UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー\u3099\u309a]&&[\p{L}\p
 
 
 def default_tokens(document):
+    regex = pytest.importorskip("regex")
     text, tokens = unicodedata.normalize("NFC", document).lower(), []
     for run, word in regex.findall(
         rf"(?V1)({UNSPACED}+)|([[\p{{L}}\p{{M}}\p{{N}}_]--{UNSPACED}]{{2,}})", text
@@ -150,7 +150,7 @@ def test_languages_by_hand():
     assert words_of("scho\u0308n", "schön") == ["schön"]
     assert set(words_of("质量不错", "很差")) == {*"质量不错很差", "质量", "量不", "不错", "很差"}
     assert words_of("❤️love", "love") == ["love"]
-    assert words_of("ok 好人", "ok", ngrams=2) == ["ok", "ok 好", "人", "好", "好 人", "好人"]
+    assert words_of("ok 好人", "ok", ngrams=2) == ["ok", "ok 好", "人", "好", "好人"]
 
 
 def test_lists_of_tokens_are_taken_as_they_are():
@@ -245,7 +245,7 @@ def test_words_of_several_columns_transform_to_a_matrix():
         ([{"to": "be"}], {}, InputError, "must be text"),
         (["to be"], {"drop": ["nonsense"]}, InputError, "no dropped column 'nonsense'"),
         (["to be"], {"columns": ["nonsense"]}, InputError, "no column 'nonsense'"),
-        (["to be"], {"min_df": 0.5}, OptionError, "min_df must be a whole number"),
+        (["to be"], {"min_df": 1.5}, OptionError, "min_df must be a share"),
         (["to be"], {"max_df": 1.5}, OptionError, "max_df must be a share"),
         (["to be"], {"ngrams": 0}, OptionError, "ngrams must be a whole number"),
         (["to be"], {"token_pattern": "("}, OptionError, "not a regular expression"),
@@ -268,3 +268,22 @@ def test_the_demo_corpus_is_the_standard_library():
     assert {"asyncio", "email", "argparse"} <= packages
     assert not {"test", "site-packages"} & packages
     assert len(count_words([table["text"]], Tokenizer())[1]) > 20_000
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_strings_and_lists_of_tokens_do_not_stand_for_each_other(tmp_path, step):
+    fitted, other = [[["New York"], ["Paris"]], ["New York", "Paris"]][::step]
+    gm.select({"t": fitted * 9}, [0, 1] * 9, text="t", k=1).save(tmp_path / "s.json")
+    assert gm.load(tmp_path / "s.json").transform(fitted).sum() == 1
+    with pytest.raises(InputError, match="the selection was made on"):
+        gm.load(tmp_path / "s.json").transform(other)
+
+
+def test_a_pair_of_characters_is_not_also_a_phrase():
+    names = gm.score({"t": ["软件包 ab", "cd"]}, [0, 1], text="t", ngrams=3).names
+    assert {name for name in names if " " in name} == {"包 ab", "软 件 包", "件 包 ab"}
+
+
+@pytest.mark.parametrize("share", [0.3, 0.5, 0.75])
+def test_min_df_as_a_share(share):
+    assert_equals_scikit_learn(["aa bb cc dd", "aa bb cc", "aa bb", "aa"], ngrams=2, min_df=share)

@@ -1,4 +1,4 @@
-"""The command on other tools' files, against a process that only reads them and our score of the data in memory."""
+"""The command on other tools' files, against a process that only reads them, plus our score in memory."""
 
 import json
 import tempfile

@@ -39,7 +39,8 @@ print(json.dumps([features, seconds, peak]))
 OURS = SCRIPT.format(
     imports="import gpu_mifs as gm; gm.score",
     calls=3,
-    work=f"scores = gm.score(path, 'y', text='body', **options); scores.keep(k={BEST}).names; features = len(scores)",
+    work=f"scores = gm.score(path, 'y', text='body', **options); scores.keep(k={BEST}).names; "
+    "features = len(scores)",
 )
 THEIRS = SCRIPT.format(
     imports="import pandas\nfrom sklearn.feature_extraction.text import CountVectorizer\n"

@@ -1,8 +1,10 @@
 """How much memory this process may still use."""
 
 import ctypes
+import math
 import mmap
 import sys
+from collections.abc import Callable
 
 from gpu_mifs._helpers import control_groups
 from gpu_mifs._helpers.limits import LEAST_MEMORY
@@ -32,13 +34,13 @@ def require_room(needed: float, budget: int | None, what: str, other_mend: str =
     """Refuses `what`, a plural, if its bytes pass the budget or, without one, the memory that is free."""
     if needed > SURELY_FITS and needed > (room := budget or free_host_bytes()):
         raise OptionError(
-            f"{what} take {_size(needed)}, but {_size(room)} may be used; "
+            f"{what} take {_size(needed, math.ceil)}, but {_size(room, math.floor)} may be used; "
             f"raise memory_limit{other_mend and ', or ' + other_mend}"
         )
 
 
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e10 else f"{count / 1e6:,.0f} MB"
+def _size(count: float, rounded: Callable[[float], int]) -> str:
+    return f"{rounded(count / 1e8) / 10:,} GB" if count >= 1e10 else f"{rounded(count / 1e6):,} MB"
 
 
 def drop_pages(mapping: mmap.mmap) -> None:

@@ -169,5 +169,6 @@ _READERS = {
     "date_parts": (_words, "A,B"),
     "names": (_file_or_words, "FILE"),
     "char_ngrams": (two_numbers, "LOW,HIGH"),
+    "min_df": (count_or_share, "N"),
     "max_df": (count_or_share, "N"),
 }

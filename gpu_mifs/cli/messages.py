@@ -14,7 +14,8 @@ _MENTION = re.compile(
     | (?<![^\s(])(?P<set>{_NAME})=(?P<value>{_QUOTED}|\{{[^}}]*\}}|[\w.+-]*\w|)(?![\w/])
     | (?<![^\s(])(?P<compound>(?=[a-z]+_)(?:{_NAME}))(?=[\s,;:\[]|$)
     | ^(?P<subject>{_NAME})(?=:\ |\ (?:must|is|has|names|ranks|belongs|applies|does|keeps|reads|can)\ )
-    | (?P<verb>\b(?:raise|lower|give|with|leave|leave\ out|both)\ )(?P<object>{_NAME})(?=[,;]|$|\ (?:a|out|and)\b)
+    | (?P<verb>\b(?:raise|lower|give|with|leave|leave\ out|both)\ )
+      (?P<object>{_NAME})(?=[,;]|$|\ (?:a|out|and)\b)
     | (?<![^\s])(?P<data>X)(?=[\s,;])(?!\ and\ its)""",
     re.VERBOSE,
 )

@@ -25,9 +25,10 @@ from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import MATRIX_FORMATS, Files
 from gpu_mifs.inputs.names import require_columns
 from gpu_mifs.inputs.parts import Part
+from gpu_mifs.inputs.traits import TOKENS
 from gpu_mifs.options import Options
 from gpu_mifs.results import matching
-from gpu_mifs.results.expanding import by_position, side_by_side, wanted_of
+from gpu_mifs.results.expanding import by_position, require_same_documents, side_by_side, wanted_of
 from gpu_mifs.results.record import SelectionRecord
 from gpu_mifs.results.transform import UNTYPED_FORMATS, files_for, from_dataset, transform
 
@@ -154,6 +155,7 @@ def _sources(
     for wanted in wanted_of(selection, options):
         part, features = Part(wanted.kind, [wanted.column]), np.setdiff1d(features, wanted.features)
         if wanted.kind == "text":
+            require_same_documents(selection, wanted, whole.outline.traits.forms.get(wanted.column) == TOKENS)
             words, columns = np.unique(np.array(wanted.keys, object), return_inverse=True)
             grid = whole.expanded(part, words.tolist()).only(
                 text_to_arrow(words.tolist()).cast(pa.large_string())

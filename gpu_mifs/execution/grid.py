@@ -95,7 +95,7 @@ class Grid:
         what = f"the results for {count:,} {'words' if is_text else 'features'}"
         require_room(FEATURE_BYTES * count, budget, what, "min_df" * is_text)
         if is_text:
-            frequencies.require_words(count, most_holders)
+            frequencies.among(self.outline.rows).require_words(count, most_holders)
         keys = pa.concat_arrays([part.keys for part in parts])
         return replace(self, keys=keys, entries=np.concatenate([part.holders for part in parts]))
 

@@ -190,8 +190,8 @@ class Packed:
     ) -> Iterator[tuple[Array, Array, Any]]:
         """Asks about the pairs of some features: within each group, and between each two.
 
-        It calls `question(first, group, numbers)`, with another group and its numbers after those. A number is
-        the feature's index, or -1 if it is not among `features`. Each answer comes with both groups' features.
+        It calls `question(first, group, numbers)`, with another group and its numbers after those. A number
+        is the feature's index, or -1 if it is not in `features`. An answer comes with both groups' features.
         """
         is_chosen = np.zeros(len(self.fit.schema.names), bool)
         is_chosen[features] = True
@@ -215,9 +215,9 @@ class Packed:
             for task, answer in zip(batch, answers, strict=True):
                 yield task[1][task[1] >= 0], task[-1][task[-1] >= 0], answer
 
-    def ask_one(self, question: Callable[[FeatureGroup], Any]) -> Any:
+    def ask_one(self, question: Callable[..., Any], *more: Any) -> Any:
         """Returns the first group's answer to a question about the classes or the back end."""
-        return self.runner.map(question, [(self.groups[0],)])[0]
+        return self.runner.map(question, [(self.groups[0], *more)])[0]
 
     def against(self, features: Array, options: Options) -> Callable[[int], Array]:
         """Returns a function from a feature to the scores, with it as the target, of at least `features`."""

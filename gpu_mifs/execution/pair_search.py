@@ -1,7 +1,6 @@
 """Runs a search of pairs over packed data, and says at the start if it will take hours."""
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -36,12 +35,13 @@ def search_pairs(packed: Packed, features: Array, k: int, options: Options) -> P
     singles = packed.score(options.changed(measure="corrected_mi", alpha=1.0))
     features = np.unique(features[singles.levels[features] > 1])
     count = math.comb(len(features), 2)
-    classes, seconds = packed.ask_one(partial(_outlook, singles, features))
+    classes, seconds = packed.ask_one(_outlook, singles, features)
     seconds /= packed.runner.lanes
     log.info("searching %s pairs, for about %.0f s", f"{count:,}", seconds)
     if seconds > HOUR:
         warn(
-            f"searching {count:,} pairs will take roughly {seconds / HOUR:,.1f} hours; for less, name fewer with features="
+            f"searching {count:,} pairs will take roughly {seconds / HOUR:,.1f} hours; "
+            "for less, name fewer with features="
         )
 
     taken_off = singles.score * (options.by == "synergy")
@@ -63,7 +63,7 @@ def search_pairs(packed: Packed, features: Array, k: int, options: Options) -> P
     )
 
 
-def _outlook(singles: Findings, features: Array, group: FeatureGroup) -> tuple[int, float]:
+def _outlook(group: FeatureGroup, singles: Findings, features: Array) -> tuple[int, float]:
     """Returns the classes that have rows, and the seconds that the search would take on this back end."""
     seconds = estimated_seconds(group.backend, singles, features, group.classes.size) / group.backend.threads
     return int(np.count_nonzero(group.classes.host_totals)), seconds
@@ -72,7 +72,7 @@ def _outlook(singles: Findings, features: Array, group: FeatureGroup) -> tuple[i
 def members_of_telling_pairs(
     packed: Packed, eligible: Array, include: list[int], k: int, options: Options
 ) -> list[int]:
-    """Returns the features of the pairs that are beyond chance, best first, while both of a pair fit in `k`."""
+    """Returns the features of the pairs beyond chance, best first, while both of a pair fit in `k`."""
     pairs, picks = (
         search_pairs(packed, np.flatnonzero(eligible), min(max(k, 100), MOST_STARTING_PAIRS), options),
         dict.fromkeys(include),

@@ -1,11 +1,12 @@
-"""What an Arrow schema says beyond its types: Spark's vectors, and Hugging Face's class names."""
+"""What an Arrow schema says of its columns: lists of tokens, Spark's vectors, Hugging Face's classes."""
 
 import json
 from typing import Any
 
 import pyarrow as pa
 
-from gpu_mifs.inputs.traits import NO_TRAITS, Traits
+from gpu_mifs._helpers.arrow import is_list
+from gpu_mifs.inputs.traits import NO_TRAITS, TOKENS, Traits
 
 VECTOR_FIELDS = ["type", "size", "indices", "values"]
 
@@ -20,7 +21,10 @@ def traits_in(schema: pa.Schema) -> Traits:
         json.loads((schema.metadata or {}).get(b"huggingface", b"{}")).get("info", {}).get("features", {})
     )
     class_names = {name: names for name, feature in described.items() if (names := _class_names(feature))}
-    return Traits(vectors=vectors, class_names=class_names) if vectors or class_names else NO_TRAITS
+    forms = {name: TOKENS for name, kind in zip(schema.names, schema.types, strict=True) if is_list(kind)}
+    if not (vectors or class_names or forms):
+        return NO_TRAITS
+    return Traits(forms=forms, vectors=vectors, class_names=class_names)
 
 
 def _class_names(feature: Any) -> list[str] | None:

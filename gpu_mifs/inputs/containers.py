@@ -1,6 +1,6 @@
 """From the containers that callers hold to a dense matrix, a sparse one or an Arrow table.
 
-pandas, Polars, PyTorch and Hugging Face's datasets are recognized by what they offer, so none is imported here.
+pandas, Polars, PyTorch and Hugging Face's datasets are recognized by what they offer, and not imported.
 """
 
 from collections.abc import Iterable, Mapping, Set
@@ -30,6 +30,11 @@ def library_of(container: Any) -> str:
 
 def is_table(features: Any) -> bool:
     return hasattr(features, "column_names")
+
+
+def has_named_rows(container: Any) -> bool:
+    """Whether it is a pandas frame whose index is not numbers."""
+    return library_of(container) == "pandas" and container.index.dtype.kind not in "iuf"
 
 
 def read_container(container: Any, *, as_table: bool = False) -> Dataset:

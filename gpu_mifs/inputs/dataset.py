@@ -30,3 +30,4 @@ class Dataset:
     names: Sequence[str] | None = None  # of a matrix's features; "0", "1", ... when None
     origin: str = "X"  # what a message calls it
     traits: Traits = NO_TRAITS
+    row_names: Sequence[str] = ()  # that a transposed table had as its header

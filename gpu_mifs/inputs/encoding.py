@@ -26,21 +26,16 @@ def encoding_of(path: Path, reading: Reading) -> Traits:
 def encoding_in(start: bytes, path: Path, reading: Reading) -> Traits:
     """As `encoding_of`, for the first bytes of `path`."""
     given, saved = reading.csv.encoding, reading.saved.encoding
-    name = (
-        given
-        or chardet.detect(start, max_bytes=_SAMPLE_BYTES, encoding_era=chardet.EncodingEra.MODERN_WEB)[
-            "encoding"
-        ]
-    )
-    if name is None:
-        raise encoding_error(path)
+    era = chardet.EncodingEra.MODERN_WEB
+    # chardet has no answer for text with control characters.
+    name = given or chardet.detect(start, max_bytes=_SAMPLE_BYTES, encoding_era=era)["encoding"] or "utf-8"
     if (name := codecs.lookup(name).name) in ("ascii", "utf-8", "utf-8-sig"):
         return NO_TRAITS
     if given or name.startswith(("utf-16", "utf-32")):
         return Traits(name)
     if saved and not saved.startswith(("utf-16", "utf-32")):
         return Traits(saved)
-    note = f"text that is not UTF-8 was read as {name}; if that garbles it, name its own with --encoding"
+    note = f"text that is not UTF-8 was read as {name}; if that garbles it, name its own with encoding="
     return Traits(name, notes=[note])
 
 

@@ -47,7 +47,7 @@ _SVMLIGHT_START = re.compile(
 _COUNTED_SHARD = re.compile(r"(.*?)([0-9]{1,9})(-of-[0-9]{1,9}\b.*)")
 _NUMBERED_SHARD = re.compile(r"((?:part|shard|chunk)[-._]?)([0-9]{1,9})(\..*)")
 # Hidden files, an open workbook's lock, and what Spark and its like keep beside their data.
-_IGNORED = re.compile(r"\..*|~\$.*|_[^=.]*(\.(parquet|json|crc))?|Thumbs\.db|desktop\.ini")
+_IGNORED = re.compile(r"\..*|~\$.*|_[^=.]*(\.(parquet|json|crc))?|Thumbs\.db|desktop\.ini|dataset_dict\.json")
 _SPLIT = re.compile(r"(?<![^\W_])(train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval)(?![^\W_])", re.I)
 _HEADER_LINES = 4
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -86,7 +86,7 @@ class Files:
         return replace(self, format="CSV") if self.format == "class folders" else self
 
     def as_documents(self, column: str) -> "Files":
-        """Returns plain text files as documents, unless their first lines name this column of a table."""
+        """Returns plain text files as documents, unless they have a header with this column."""
         if self.format not in ("CSV", "svmlight", "class folders") or _format_by_suffix(self.paths[0]):
             return self
         from gpu_mifs.inputs.encoding import encoding_of
@@ -95,14 +95,25 @@ class Files:
             naming_faults(path := self.paths[0]),
             open_text(path, encoding_of(path, Reading()).encoding) as file,
         ):
-            start = "".join(file.readline(2**20) for _ in range(_HEADER_LINES))
-        if re.search(rf'(?m)(^|[,;|\t]) *"?{re.escape(column)}"? *($|[,;|\t])', start):
+            lines = [line for _ in range(_HEADER_LINES) if (line := file.readline(2**20).strip())]
+        if _have_header(lines, column):
             return self.as_shards()
         return self if self.format == "class folders" else replace(self, format="lines")
 
     def each(self) -> list["Files"]:
         """Returns every file as a data set of its own."""
         return [replace(self, paths=[path], root=Path(os.path.abspath(path.parent))) for path in self.paths]
+
+
+def _have_header(lines: list[str], column: str) -> bool:
+    """Whether some first lines name a column of a table. Prose may hold the same word between commas."""
+    cell = f'"?{re.escape(column)}"?'
+    if any(re.search(f"(^|[,;|\t]){cell}[,;|\t]\\S|\\S[,;|\t]{cell}$", line) for line in lines):
+        return True
+    if not lines or not (found := re.search(f"(?:^|([,;|\t])) *{cell} *(?:$|([,;|\t]))", lines[0])):
+        return False
+    delimiter = found[1] or found[2]
+    return not delimiter or all(line.count(delimiter) >= lines[0].count(delimiter) for line in lines)
 
 
 def size_of(path: Path) -> int:

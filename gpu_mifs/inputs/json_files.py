@@ -1,6 +1,7 @@
 """JSON Lines, and JSON files that hold a list of rows. Nested objects become columns such as `user.age`."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,17 +14,21 @@ import pyarrow.json
 
 from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.arrow_metadata import traits_in
 from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT
 from gpu_mifs.inputs.chunks import LoadedTable, Outline
 from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.encoding import encoding_of, open_utf8
 from gpu_mifs.inputs.files import Files, size_of
 from gpu_mifs.inputs.names import require_columns
-from gpu_mifs.inputs.opening import line_blocks, naming_faults, open_bytes, open_text
+from gpu_mifs.inputs.opening import line_blocks, naming_faults, open_text
 from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.inputs.unify import joined_loosely
 
 _BYTES_PER_BYTE, _LIST_BYTES_PER_BYTE = 4, 12  # at the peak of parsing lines, and a list
 _TRIAL_BYTES, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**16, 2**12, 2**27
+# How pandas starts a table by columns, by index, split or with a schema, and how services wrap their rows.
+_WRAPPED = r'\{\s*("[^"]*"\s*:\s*(\{\s*"(0|fields)"|\[\s*\{)|"0"\s*:\s*\{|"columns"\s*:\s*\[)'
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,7 @@ class JsonRows(LoadedTable):
 
 
 def read(files: Files, reading: Reading) -> Dataset:
-    parts = [Dataset(table, origin=str(path)) for path in files.paths for table in _tables(path, None)]
+    parts = [part for path in files.paths for part in _parts(path, reading, None)]
     if not any(len(part.features) for part in parts):
         raise InputError(f"{files.paths[0]} has no rows")
     whole = joined_loosely(parts)
@@ -48,13 +53,16 @@ def read(files: Files, reading: Reading) -> Dataset:
         return whole
     require_columns(names := whole.features.column_names, reading.columns)
     unread = [name for name in names if name not in reading.columns]
-    return replace(whole, features=whole.features.select(list(reading.columns)), traits=Traits(unread=unread))
+    return replace(
+        whole,
+        features=whole.features.select(list(reading.columns)),
+        traits=whole.traits | Traits(unread=unread),
+    )
 
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[JsonRows]:
     for path in files.paths:
-        for table in _tables(path, budget):
-            yield JsonRows(Dataset(table, origin=str(path)))
+        yield from map(JsonRows, _parts(path, reading, budget))
 
 
 def bytes_once_read(files: Files, reading: Reading) -> float | None:
@@ -62,22 +70,35 @@ def bytes_once_read(files: Files, reading: Reading) -> float | None:
     return (size := files.plain_size()) and size * (_LIST_BYTES_PER_BYTE if is_list else _BYTES_PER_BYTE)
 
 
-def _tables(path: Path, budget: int | None) -> Iterator[pa.Table]:
+def _parts(path: Path, reading: Reading, budget: int | None) -> Iterator[Dataset]:
+    traits = encoding_of(path, reading)
+    for table in _tables(path, traits.encoding, budget):
+        if len(set(table.column_names)) < table.num_columns:
+            name = max(table.column_names, key=table.column_names.count)
+            raise InputError(f"{path} has {name!r} both as a key and as a nested one; rename either")
+        yield Dataset(table, origin=str(path), traits=traits | traits_in(table.schema))
+
+
+def _tables(path: Path, encoding: str | None, budget: int | None) -> Iterator[pa.Table]:
     with naming_faults(path):
-        with open_text(path) as file:
-            is_list = file.read(_TRIAL_BYTES).lstrip().startswith("[")
-        if is_list:
+        with open_text(path, encoding) as file:
+            start = file.read(_TRIAL_BYTES).strip()
+        if path.suffix.lower() == ".json" and "\n" not in start and re.match(_WRAPPED, start):
+            raise InputError(
+                f"{path} is one object; save a list of rows, as with orient='records', or name it .jsonl"
+            )
+        if start.startswith("["):
             require_room(
                 _LIST_BYTES_PER_BYTE * size_of(path), budget, f"the rows of {path}", "save JSON Lines"
             )
-            with open_bytes(path) as file:
+            with open_utf8(path, encoding) as file:
                 yield _from_objects(json.loads(file.read()), path)
         elif budget is None:
-            with open_bytes(path) as file:
+            with open_utf8(path, encoding) as file:
                 yield _from_lines(file.read(), path, 1)
         else:
             size = min(max(budget // 4 // _LIST_BYTES_PER_BYTE, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
-            for line, block in line_blocks(path, size, errors="strict"):
+            for line, block in line_blocks(path, size, encoding, "strict"):
                 yield _from_lines(block, path, line)
 
 
@@ -99,7 +120,8 @@ def _from_lines(block: bytes, path: Path, first_line: int) -> pa.Table:
         try:
             rows += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}, line {number}: {error.msg}; write one JSON object a line") from None
+            reason = error.msg.removesuffix(" at").removesuffix(" starting")
+            raise InputError(f"{path}, line {number}: {reason}; write one JSON object a line") from None
     return _from_objects(rows, path)
 
 
@@ -136,22 +158,20 @@ def _flattened(table: pa.Table) -> pa.Table:
 def _from_objects(rows: list[Any], path: Path) -> pa.Table:
     if odd := [row for row in rows if not isinstance(row, dict)]:
         raise InputError(f"{path} holds {json.dumps(odd[0])[:40]} as a row; give each row as an object")
-    columns = _columns(rows, "")
-    return pa.Table.from_arrays(list(columns.values()), list(columns))
+    columns = list(_columns(rows, ""))
+    return pa.Table.from_arrays([values for _, values in columns], [name for name, _ in columns])
 
 
-def _columns(rows: list[dict[str, Any]], prefix: str) -> dict[str, pa.Array]:
-    columns: dict[str, pa.Array] = {}
+def _columns(rows: list[dict[str, Any]], prefix: str) -> Iterator[tuple[str, pa.Array]]:
     for key in dict.fromkeys(key for row in rows for key in row):
         values = [row.get(key) for row in rows]
         kinds = set(map(type, values)) - {type(None)}
         if kinds == {dict}:
-            columns |= _columns([value or {} for value in values], f"{prefix}{key}.")
+            yield from _columns([value or {} for value in values], f"{prefix}{key}.")
             continue
         with suppress(pa.ArrowException, OverflowError):
             if len(kinds) <= 1 or kinds == {int, float}:
-                columns[prefix + key] = pa.array(values)
+                yield prefix + key, pa.array(values)
                 continue
         texts = [value if isinstance(value, str | None) else json.dumps(value) for value in values]
-        columns[prefix + key] = pa.array(texts, pa.string())
-    return columns
+        yield prefix + key, pa.array(texts, pa.string())

@@ -34,11 +34,16 @@ def read_names(path: str | os.PathLike[str], features: int) -> list[str]:
     with naming_faults(file), open_text(file, encoding_of(file, Reading()).encoding, "strict") as lines:
         is_csv = ".csv" in file.suffixes
         rows = csv_module.reader(lines) if is_csv else (line.split("\t") for line in lines)
-        names = [cells[0].strip() for cells in rows if "".join(cells).strip()]
+        cells = [[cell.strip() for cell in own] for own in rows if "".join(own).strip()]
+    # pandas and R number the rows, below a header that is blank there.
+    is_numbered = bool(cells) and not cells[0][0] and all(own[1:] and own[0].isdecimal() for own in cells[1:])
+    names = [own[is_numbered] for own in cells]
     return names[len(names) == features + 1 :]
 
 
-def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any:
+def read_labels(
+    path: str | os.PathLike[str], rows: int, csv: CsvOptions, row_names: Sequence[str] = ()
+) -> Any:
     """One label for each of `rows` rows, as a NumPy or Arrow array."""
     files = list_files(path)
     paths = files.paths
@@ -52,9 +57,9 @@ def read_labels(path: str | os.PathLike[str], rows: int, csv: CsvOptions) -> Any
         case "npz" | "Matrix Market":  # of rows by labels
             labels = readers.read(files, Reading()).features
         case "Parquet" | "Arrow" | "JSON" | "Excel":
-            labels = _only_column(readers.read(files, Reading()), path)
+            labels = _only_column(readers.read(files, Reading()), path, row_names)
         case "CSV" | "svmlight":  # a bare list of numbers is also svmlight
-            labels = _only_column(_read_lines(paths, rows, csv), path)
+            labels = _only_column(_read_lines(paths, rows, csv), path, row_names)
         case _:
             raise InputError(f"{path} cannot serve as labels; give one label a line, a .npy file or a table")
     _check_count(labels.shape[0] if hasattr(labels, "shape") else len(labels), rows, path)
@@ -83,11 +88,18 @@ def _read_lines(paths: Sequence[Path], rows: int, csv: CsvOptions) -> Dataset:
     return read_delimited(paths, Reading(csv))
 
 
-def _only_column(dataset: Dataset, path: str | os.PathLike[str]) -> pa.ChunkedArray:
+def _only_column(dataset: Dataset, path: str | os.PathLike[str], row_names: Sequence[str]) -> pa.ChunkedArray:
     table = dataset.features
+    for place in range(table.num_columns) if table.num_columns == 2 and row_names else ():
+        if sorted(own := list(map(str, table.column(place).to_pylist()))) == sorted(row_names):
+            if own != list(row_names):
+                raise InputError(f"{path} has the samples in another order than X; sort it as X is")
+            return table.column(1 - place)
     table = table.drop_columns(list(not_features(table.column_names, dataset.traits)))
     if table.num_columns != 1:
-        raise InputError(f"{path} has {table.num_columns} columns; save the labels alone")
+        raise InputError(
+            f"{path} has {table.num_columns} columns; save the labels alone, or a matrix of them as .npy"
+        )
     return table.column(0)
 
 

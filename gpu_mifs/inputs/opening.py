@@ -62,8 +62,9 @@ def naming_faults(path: Path) -> Iterator[None]:
         reason = "does not exist" if isinstance(error, FileNotFoundError) else "may not be opened"
         raise InputError(f"{path} {reason}; check the path and its permissions") from error
     except UnicodeDecodeError as error:
+        expected = "the encoding that it was read with" if error.encoding == "charmap" else error.encoding
         raise InputError(
-            f"{path} is damaged, or is not in {error.encoding}; check it, or name its --encoding"
+            f"{path} is damaged, or is not in {expected}; check it, or name its --encoding"
         ) from error
     except (KeyboardInterrupt, SystemExit, GeneratorExit):
         raise

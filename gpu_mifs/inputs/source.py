@@ -10,7 +10,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import batches_within, is_on_gpu, is_sparse
 from gpu_mifs._helpers.limits import MAX_FEATURES, MAX_ROWS
 from gpu_mifs.errors import InputError, OptionError
-from gpu_mifs.inputs.containers import is_table, library_of, read_container
+from gpu_mifs.inputs.containers import has_named_rows, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.files import MATRIX_FORMATS, Files
 from gpu_mifs.inputs.names import IndexNames, require_unique
@@ -27,7 +27,7 @@ _FORMATS_OF_OPTION = {
     "quote": ["CSV"],
     "header_row": ["CSV", "Excel"],
     "sheet": ["Excel"],
-    "encoding": ["CSV", "ARFF", "class folders", "fastText", "lines"],
+    "encoding": ["CSV", "ARFF", "JSON", "class folders", "fastText", "lines"],
 }
 
 
@@ -53,9 +53,10 @@ def load_dataset(X: Any, y: Any, options: Options) -> Dataset:
         from gpu_mifs.inputs import readers
 
         return readers.read(X, reading_for(y, options))
-    require_same_order(X, y)
+    is_named = options.transpose and has_named_rows(X)
+    require_same_order(X := X.T if is_named else X, y)
     dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
-    if not options.transpose:
+    if is_named or not options.transpose:
         return dataset
     from gpu_mifs.inputs.transposing import transposed
 
@@ -139,7 +140,7 @@ def matrix_schema(width: int, own_names: Sequence[str] | None, options: Options)
 
 
 def expanded(chunks: list[Any], part: Part, options: Options) -> tuple[Any, Any]:
-    """Returns the matrix of a column of documents or vectors, and an Arrow array of its words or positions."""
+    """Returns the matrix of a column of documents or vectors, and its words or positions in Arrow."""
     import pyarrow as pa
 
     if part.kind == "vectors":
@@ -154,7 +155,7 @@ def expanded(chunks: list[Any], part: Part, options: Options) -> tuple[Any, Any]
 
     frequencies = Frequencies(options.min_df, options.max_df)
     matrix, words, most_holders = count_words(_used_up(chunks), Tokenizer.of(options), frequencies)
-    frequencies.require_words(len(words), most_holders)
+    frequencies.among(matrix.shape[0]).require_words(len(words), most_holders)
     return matrix, words
 
 

@@ -22,7 +22,10 @@ def target_of(dataset: Dataset, y: Any, rows: int, options: Options, is_needed: 
 
         csv = type(options.csv)(encoding=options.csv.encoding)
         y = read_labels(
-            options.labels, rows, replace(csv, delimiter="\t") if options.label_separator else csv
+            options.labels,
+            rows,
+            replace(csv, delimiter="\t") if options.label_separator else csv,
+            dataset.row_names,
         )
     if isinstance(y, str):
         target = _with_class_names(dataset.features.column(y), dataset.traits.class_names.get(y))
@@ -35,7 +38,11 @@ def target_of(dataset: Dataset, y: Any, rows: int, options: Options, is_needed: 
         )
         raise InputError(f"there is no target; {mend}")
     if target is not None and len(target) != rows:
-        raise InputError(f"X has {rows:,} rows, but y has {len(target):,}; give one class for each row")
+        are_columns = isinstance(y, list) and set(map(str, y)) <= set(
+            getattr(dataset.features, "column_names", ())
+        )
+        mend = "for columns of labels, pass them as a frame" if are_columns else "give one class for each row"
+        raise InputError(f"X has {rows:,} rows, but y has {len(target):,}; {mend}")
     return target
 
 

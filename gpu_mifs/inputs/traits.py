@@ -14,6 +14,9 @@ class ColumnForm(NamedTuple):
     date_order: str | None = None
 
 
+TOKENS = ColumnForm("tokens")  # of a column of lists
+
+
 @dataclass(frozen=True)
 class Traits:
     encoding: str | None = None  # unless it is UTF-8

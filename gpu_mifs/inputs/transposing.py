@@ -15,13 +15,17 @@ from gpu_mifs.inputs.names import require_columns, require_unique
 
 
 def transposed(dataset: Dataset, reading: Reading, is_raw: bool) -> Dataset:
-    """A table's first column names its features. If it `is_raw`, its cells are a CSV file's or a sheet's."""
+    """A table's first column, or its only one of text, names its features. Raw cells have no types yet."""
     if not is_table(table := dataset.features):
         return replace(dataset, features=table.T, names=None)
+    if len(texts := [place for place, kind in enumerate(table.schema.types) if is_text(kind)]) == 1:
+        # pandas stores its index last.
+        table = table.select(list(dict.fromkeys([*texts, *range(table.num_columns)])))
     if table.num_columns < 2 or table.column(0).null_count or pa.types.is_floating(table.column(0).type):
         raise InputError("to be transposed, a table needs its features' names in its first column")
     names = [name.strip() for name in as_text(table.column(0), table.column_names[0]).to_pylist()]
     require_unique(names)
+    dataset = replace(dataset, row_names=table.column_names[1:])
     samples, kinds = table.columns[1:], set(table.schema.types[1:])
     if all(map(is_number, kinds)):
         samples = samples if len(kinds) == 1 else [own.cast(pa.float64()) for own in samples]
@@ -37,4 +41,4 @@ def transposed(dataset: Dataset, reading: Reading, is_raw: bool) -> Dataset:
         return dataset
     from gpu_mifs.inputs.delimited.reader import typed_cells
 
-    return typed_cells([dataset], reading, dataset.traits)
+    return replace(typed_cells([dataset], reading, dataset.traits), row_names=dataset.row_names)

@@ -1,5 +1,6 @@
 """Makes one data set of several shards or chunks: of their columns, types, labels, ids and words."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -117,14 +118,15 @@ def _joined_tables(shards: Sequence[Dataset]) -> Any:
 
 
 class Frequencies(NamedTuple):
-    """The fewest and the most rows that a word may be in. The most may be a share, as a float, or None."""
+    """The fewest and the most rows that a word may be in. A float is a share, and None no limit."""
 
-    least: int
+    least: int | float
     most: int | float | None
 
     def among(self, rows: int) -> "Frequencies":
         """Returns the same bounds with a share of so many `rows` as a count."""
-        return Frequencies(self.least, int(self.most * rows)) if isinstance(self.most, float) else self
+        least = math.ceil(self.least * rows) if isinstance(self.least, float) else self.least
+        return Frequencies(least, int(self.most * rows) if isinstance(self.most, float) else self.most)
 
     def require_words(self, words: int, most_holders: int) -> None:
         if not most_holders:

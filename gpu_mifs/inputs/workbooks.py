@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ import pyarrow as pa
 
 from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs._helpers.memory import require_room
-from gpu_mifs.errors import InputError, OptionError, suggestion
-from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT, marks_in_use
+from gpu_mifs.errors import InputError, OptionError, listing, suggestion
+from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT, NUMBER, marks_in_use
 from gpu_mifs.inputs.cells.rules import MISSING, PLACEHOLDERS
 from gpu_mifs.inputs.chunks import LoadedTable
 from gpu_mifs.inputs.dataset import Dataset, Reading
@@ -43,7 +45,14 @@ def read(files: Files, reading: Reading) -> Dataset:
             own.origin, own.features.column_names, sheets[0].origin, sheets[0].features.column_names
         )
     whole = joined_loosely(sheets)
-    return whole if reading.transposed else typed_cells([whole], reading, whole.traits)
+    if reading.transposed:
+        return whole
+    typed = typed_cells([whole], reading, whole.traits)
+    table = typed.features
+    if not (empty := [name for name in table.column_names if table[name].null_count == len(table)]):
+        return typed
+    note = f"there are no values in {listing(empty)}; formulas have none until a spreadsheet saves them"
+    return replace(typed, traits=typed.traits | Traits(notes=[note]))
 
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[LoadedTable]:
@@ -83,8 +92,10 @@ def _sheet(path: Path, reading: Reading) -> Dataset:
     }
     require_columns(list(cells), [*(reading.columns or ()), *reading.named, *reading.csv.categories])
     names = list(cells) if reading.columns is None else list(dict.fromkeys(reading.columns))
-    as_text, na_values = {*reading.as_text, *reading.csv.categories}, reading.csv.na_values
-    columns = [_column(cells[name], name in as_text or reading.transposed, na_values) for name in names]
+    as_text = {*reading.csv.categories, *(() if reading.is_carried else reading.as_text)}
+    columns = [
+        _as_written(cells[name]) if name in as_text else _column(cells[name], reading) for name in names
+    ]
     marks = marks_in_use(cell.encode() for row in body[:_HEAD_ROWS] for cell in row if isinstance(cell, str))
     unread = [name for name in cells if name not in names]
     traits = replace(shard.traits, decimal_marks=frozenset(marks or "."), unread=unread)
@@ -108,17 +119,22 @@ def _rows(path: Path, name: str | None) -> tuple[list[list[Any]], Traits]:
         sheets = (own for own in sheets if own.height)
         if (sheet := next(sheets, None)) is None:
             raise InputError(f"{path} is empty")
-        note = f"a workbook has several sheets, and {sheet.name!r} was read; name another with --sheet"
+        note = f"a workbook has several sheets, and {sheet.name!r} was read; name another with sheet="
         rows, above = sheet.to_python(), sheet.start[0] if sheet.start else 0
         return [[""] * sheet.width] * above + rows, Traits(notes=[note] if next(sheets, None) else [])
 
 
-def _column(cells: Sequence[Any], as_text: bool, na_values: Sequence[str]) -> pa.Array:
-    kinds = set(map(type, cells))
-    words = {cell for cell in cells if isinstance(cell, str)} if str in kinds else set()
-    are_gaps = {word.strip() for word in words} <= {*MISSING, *PLACEHOLDERS}
-    if as_text or na_values or not are_gaps or not (kinds & {int, float} and kinds <= {int, float, str}):
-        return text_to_arrow(cells if kinds == {str} else list(map(_spelt, cells)))
+def _column(cells: Sequence[Any], reading: Reading) -> pa.Array:
+    """Returns numbers if the cells hold nothing else, and otherwise text for the rules of CSV files."""
+    kinds, na_values = set(map(type, cells)), reading.csv.na_values
+    if not (kinds & {int, float} and (kinds <= {int, float, str} or reading.transposed)):
+        return _as_written(cells)
+    words = {cell.strip() for cell in cells if isinstance(cell, str)} if str in kinds else set()
+    others = words.difference(MISSING, PLACEHOLDERS, na_values)
+    if not reading.transposed and not all(re.fullmatch(NUMBER, word, re.I) for word in others):
+        return _as_written(cells)
+    if others or na_values or reading.transposed:
+        return text_to_arrow([_without_mark(cell, na_values) for cell in cells])
     numbers = np.array(
         [np.nan if isinstance(cell, str) else cell for cell in cells] if words else cells, float
     )
@@ -126,6 +142,19 @@ def _column(cells: Sequence[Any], as_text: bool, na_values: Sequence[str]) -> pa
     if (numbers[known] % 1 == 0).all() and abs(numbers[known]).max() < EXACT_FLOAT_LIMIT:
         numbers = np.where(known, numbers, 0).astype(np.int64)
     return to_arrow(numbers, known)
+
+
+def _as_written(cells: Sequence[Any]) -> pa.Array:
+    return text_to_arrow([cell if type(cell) is str else _spelt(cell) for cell in cells])
+
+
+def _without_mark(cell: Any, na_values: Sequence[str]) -> str:
+    """Writes 1.234 as 1234e-3, so that no decimal mark of the sheet's text can change a stored number."""
+    text = _spelt(cell)
+    if not isinstance(cell, float) or "." not in text or text in na_values:
+        return text
+    sign, digits, exponent = Decimal(text).as_tuple()
+    return f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
 
 
 def _spelt(cell: Any) -> str:

@@ -1,4 +1,4 @@
-"""The matrix of information between features: Shannon's from tiles, and any other measure a column at a time."""
+"""The matrix of information between features: Shannon's from tiles, any other a column at a time."""
 
 from collections.abc import Callable
 from typing import Any

@@ -85,7 +85,7 @@ class Side:
 
     @cached_property
     def lists(self) -> tuple[Array, Array]:
-        """For each code above 0: its cell, which is slot * classes + class, and its row. The cells' slots ascend."""
+        """For each code above 0: its cell, which is slot * classes + class, and its row. Slots ascend."""
         xp, classes, (slot, row) = self.setting.backend.xp, self.setting.classes, self.block.entries()
         feature, level = divmod(slot, self.block.most_levels - 1)
         cells = (level * len(self.block) + feature) * classes.size + classes.cells[0][row]

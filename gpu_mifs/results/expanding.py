@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import Array, is_sparse
-from gpu_mifs._helpers.arrow import to_arrow
+from gpu_mifs._helpers.arrow import is_list, to_arrow
+from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.traits import TOKENS
 from gpu_mifs.options import Options
 from gpu_mifs.results.matching import documents_of, places_by_position
 from gpu_mifs.results.recoding import dense_codes, sparse_codes
@@ -33,6 +35,14 @@ def wanted_of(selection: SelectionRecord, options: Options) -> list[Wanted]:
     return [Wanted(*source, np.array(list(keys)), list(keys.values())) for source, keys in groups.items()]
 
 
+def require_same_documents(selection: SelectionRecord, wanted: Wanted, are_tokens: bool) -> None:
+    """Refuses strings in place of lists of tokens, and the reverse, since their words would differ."""
+    before = selection.kept.origins[selection.table["feature"][int(wanted.features[0])].as_py()].column
+    if are_tokens != (selection.kept.traits.forms.get(before) == TOKENS):
+        kind = "strings" if are_tokens else "lists of tokens"
+        raise InputError(f"the selection was made on {kind}; give the documents as {kind} too")
+
+
 def by_position(selection: SelectionRecord, wanted: Wanted) -> SelectionRecord:
     """Returns some entries of vectors as a selection of the columns of a matrix."""
     width = vector_width(selection.kept.traits, wanted.column)
@@ -45,6 +55,8 @@ def matrix_of(selection: SelectionRecord, wanted: Wanted, column: Any, codes: bo
         from gpu_mifs.inputs.text.tokens import Tokenizer
         from gpu_mifs.inputs.text.words import count_words
 
+        if column.null_count < len(column):
+            require_same_documents(selection, wanted, is_list(column.type))
         return count_words([column], Tokenizer.of(options), vocabulary=wanted.keys)[0].astype(np.int64)
     from gpu_mifs.inputs.vectors import vector_matrix
 
@@ -62,7 +74,7 @@ def matrix_of(selection: SelectionRecord, wanted: Wanted, column: Any, codes: bo
 
 
 def side_by_side(parts: Sequence[Any], order: Array, names: Sequence[str]) -> Any:
-    """Joins matrices and tables, and takes their columns in this `order`. With any table, so is the result."""
+    """Joins matrices and tables, with their columns in this `order`. With any table, the result is one."""
     if not any(isinstance(part, pa.Table) for part in parts):
         if any(map(is_sparse, parts)):
             from scipy import sparse

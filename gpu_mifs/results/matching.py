@@ -20,7 +20,7 @@ from gpu_mifs.results.record import SelectionRecord
 def places_by_position(selection: SelectionRecord, width: int) -> list[int]:
     if selection.kept.origins:
         raise InputError(
-            "this selection holds parts of dates, words or vectors, which it finds by column name; pass a table"
+            "this selection holds parts of dates, words or vectors, which it finds by name; pass a table"
         )
     if width != selection.input_features:
         raise InputError(

@@ -23,12 +23,13 @@ def notes_on(fit: Fit, y: Any, file_format: str | None) -> list[str]:
     sentences, others = _pooled_columns(fit)
     if sentences:
         notes.append(
-            f"the sentences in {listing(sentences)} score about 0 as categories; to score their words, pass --text {sentences[0]!r}"
+            f"the sentences in {listing(sentences)} score about 0 as categories; "
+            f"to score their words, pass text={sentences[0]!r}"
         )
     if others:
         notes.append(
-            f"nearly all values of {listing(others)} are rare, and were pooled into one level; leave out an ID with "
-            f"drop={others[0]!r}"
+            f"nearly all values of {listing(others)} are rare, and were pooled into one level; "
+            f"leave out an ID with drop={others[0]!r}"
         )
     return notes
 

@@ -71,7 +71,8 @@ class Pairs(Tabular):
     def title(self) -> str:
         """One line that says what was searched."""
         measure = "synergy" if self.options["by"] == "synergy" else "joint information"
-        return f"{len(self):,} of {counted(self.searched, 'pair')} by {measure} above chance, in bits ({self.backend})"
+        searched = counted(self.searched, "pair")
+        return f"{len(self):,} of {searched} by {measure} above chance, in bits ({self.backend})"
 
     def plot(self, *, k: int | str = 20, ax: Any = None) -> Any:
         """Draws the `k` best pairs beside what their features tell alone, and returns the Matplotlib axes."""

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_mifs.errors import OptionError
+from gpu_mifs.errors import OptionError, warn
 from gpu_mifs.options import whole_number
 from gpu_mifs.results.display import measure_name, shortened
 from gpu_mifs.results.record import SelectionRecord
@@ -253,6 +253,10 @@ def _drawable(names: list[str]) -> tuple[list[str], list[str]]:
         left = lacking_in(font_manager.findfont(font_manager.FontProperties(family=[family])), lacking)
         if left != lacking:
             families, lacking = [*families, family], left
+    if lacking:
+        warn(
+            f"no installed font has {min(lacking)!r}, so it is drawn as its number; install one, such as Noto"
+        )
     escapes = {ord(sign): ascii(sign)[1:-1] for sign in lacking}
     return [shortened(shortened(name).translate(escapes)) for name in names], families
 

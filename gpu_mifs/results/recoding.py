@@ -27,7 +27,8 @@ def column_feature(
     data, forms = plain_column(data, f"column {source!r}"), selection.kept.traits.forms
     is_empty = Column(source, data).missing().all()  # an empty column may come with any type
     if not is_empty and is_text(data.type) and (part or (is_for_numbers(bins) and bins.values != [])):
-        data = values_in(source, data, Typer(csv, ".", {source: forms.get(source, ColumnForm("double"))}))
+        saved = {source: forms.get(source, ColumnForm("double"))}
+        data = values_in(source, data, Typer(csv, selection.kept.traits.decimal or ".", saved))
         is_empty = data.null_count == len(data)
     if is_empty:
         return to_arrow(np.full(len(data), bins.missing_code, np.int32), np.full(len(data), codes))

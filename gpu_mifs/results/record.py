@@ -11,7 +11,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.binning.fitted import FeatureBins
 from gpu_mifs.inputs.schema import Origin, Schema
-from gpu_mifs.inputs.traits import ColumnForm, Traits
+from gpu_mifs.inputs.traits import TOKENS, ColumnForm, Traits
 from gpu_mifs.options import feature_count
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.stats.findings import Findings
@@ -120,6 +120,7 @@ def _traits_of(schema: Schema, columns: set[str]) -> Traits:
     traits, types = schema.traits, {name: str(schema.types[name]) for name in columns if name in schema.types}
     types |= {own.column: f"vector[{own.features}]" for own in schema.expansions if own.kind == "vectors"}
     forms = {name: traits.forms.get(name, ColumnForm())._replace(type=types[name]) for name in sorted(types)}
+    forms |= {own.column: TOKENS for own in schema.expansions if traits.forms.get(own.column) == TOKENS}
     return Traits(traits.encoding, traits.decimal_marks, traits.decimal, forms)
 
 

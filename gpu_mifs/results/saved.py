@@ -54,7 +54,11 @@ def save(selection: SelectionRecord, path: str | os.PathLike[str]) -> None:
         "options": options,
         "backend": selection.backend,
         "rows_left_out": selection.rows_left_out,
-        "input": {"kind": selection.input_kind, "features": selection.input_features, "origins": kept.origins},
+        "input": {
+            "kind": selection.input_kind,
+            "features": selection.input_features,
+            "origins": kept.origins,
+        },
         "reading": {
             "encoding": kept.traits.encoding,
             "decimal": kept.traits.decimal,

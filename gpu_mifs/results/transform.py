@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpu_mifs._helpers.arrays import is_on_gpu, is_sparse, on_device, to_host
 from gpu_mifs.errors import InputError, listing, warn
 from gpu_mifs.inputs import readers
-from gpu_mifs.inputs.containers import as_column, is_table, library_of, read_container
+from gpu_mifs.inputs.containers import as_column, has_named_rows, is_table, library_of, read_container
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import TEXT, Files, is_path, list_files
 from gpu_mifs.inputs.source import load_dataset
@@ -29,7 +29,8 @@ from gpu_mifs.results.record import SelectionRecord
 
 # What these say is about the data, where a delimiter is about one file.
 _LASTING_OPTIONS = (
-    "date_order", "na_values", "sheet", "transpose", "text", "ngrams", "token_pattern", "stop_words", "char_ngrams",
+    "date_order", "na_values", "sheet", "transpose",
+    "text", "ngrams", "token_pattern", "stop_words", "char_ngrams",
 )  # fmt: skip
 UNTYPED_FORMATS = ("CSV", "Excel")
 
@@ -66,12 +67,18 @@ def transform(selection: SelectionRecord, X: Any, codes: bool, options: Options)
             warn(note)
         dataset = as_fitted(selection, dataset, options.csv) if files.format in UNTYPED_FORMATS else dataset
         return from_dataset(selection, dataset, codes, options)
+    if options.transpose and has_named_rows(X):
+        return _from_frame(selection, X.T, codes, options)
     if options.transpose:
         return from_dataset(selection, load_dataset(X, None, options), codes, options)
     if selection.input_kind == "text" and not (isinstance(X, Mapping) or _has_two_axes(X)):
         if len(options.texts) > 1:
             raise InputError(f"this selection takes its words from {listing(options.texts)}; pass a table")
         X = {options.texts[0]: as_column(list(X) if isinstance(X, Iterator) else X, "the documents")}
+    elif options.texts and not (isinstance(X, Mapping) or _has_two_axes(X)):
+        raise InputError(
+            f"this selection needs the columns {listing(sorted(set(selection.sources)))}; pass a table"
+        )
     if library_of(X) in ("pandas", "polars") and _has_two_axes(X):
         return _from_frame(selection, X, codes, options)
     dataset = read_container(X)
@@ -105,7 +112,7 @@ def from_dataset(selection: SelectionRecord, dataset: Dataset, codes: bool, opti
 def _derived(
     selection: SelectionRecord, source_of: Callable[[int], Any], rows: int, codes: bool, options: Options
 ) -> Any:
-    """Returns the features that are not simply their columns, as Arrow arrays by their places in the selection.
+    """Returns the features that are not simply their columns, as Arrow arrays by place in the selection.
 
     Where all come from documents or vectors, it returns their matrix. `source_of` gives a feature's column.
     """

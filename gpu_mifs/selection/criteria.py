@@ -110,5 +110,6 @@ def check_method_for_labels(method: str) -> None:
     """Refuses, for rows with several labels, the methods whose terms need one class in each row."""
     if method != "classwise" and CRITERIA[method].against not in ("nothing", "pick"):
         raise OptionError(
-            f"method={method!r} needs one class in each row; for several labels use 'classwise', 'mrmr', 'mifs' or 'mim'"
+            f"method={method!r} needs one class in each row; "
+            "for several labels use 'classwise', 'mrmr', 'mifs' or 'mim'"
         )

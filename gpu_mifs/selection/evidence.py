@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
 def table_of(
     classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes | None, label: int | None = None
 ) -> Evidence:
-    """Where rows have several labels, the table is for `label`, or else for the one that `pick` tells most of."""
+    """With several labels, the table is for `label`, or else for the one that `pick` tells most of."""
     if isinstance(classes, LabelContexts):
         label = _best_label(to_host(classes.given(pick).totals[0])) if label is None else label
         return table_of(classes.of_label(label), pick, rival, partner)._replace(labels=classes.classes - 1)

@@ -38,7 +38,7 @@ class WordSelector(TransformerMixin, BaseEstimator):
         side: str = Options.side,
         include: Sequence[str | int] = Options.include,
         exclude: Sequence[str | int] = Options.exclude,
-        min_df: int = Options.min_df,
+        min_df: float = Options.min_df,
         max_df: float | None = Options.max_df,
         ngrams: int = Options.ngrams,
         char_ngrams: Sequence[int] | None = Options.char_ngrams,

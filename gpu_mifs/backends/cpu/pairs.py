@@ -12,7 +12,7 @@ CACHED_WORDS = 8  # of every right plane, which stay in the first-level cache wh
 
 @kernel
 def count_plane_pairs(left: Array, right: Array, class_words: Array, counts: Array) -> None:
-    """`counts` comes zeroed. A vector holds one word of several right planes, so no lanes are ever added up."""
+    """`counts` comes zeroed. A vector holds one word of several right planes, so no lanes are added up."""
     last = left.shape[1] - 1
     spare = np.zeros(right.shape[1], np.int32)
     for class_ in range(len(class_words) - 1):

@@ -362,7 +362,8 @@ class CudaBackend(Backend):
             counts.shape,
         )
         self.launch(
-            "pair_terms", (blocks_for(sums.size),), THREADS, counts, classes, left.slots, left.features, left_slots,
+            "pair_terms", (blocks_for(sums.size),), THREADS, counts, classes,
+            left.slots, left.features, left_slots,
             right.slots, right.features, right_slots, *terms, sums,
         )  # fmt: skip
         return sums

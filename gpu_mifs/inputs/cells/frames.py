@@ -43,7 +43,7 @@ def with_text_typed(table: pa.Table, options: CsvOptions, traits: Traits) -> tup
             notes.append(f"a column is scored as categories, because {error}")
     if not (typer.forms or notes or options.na_values):
         return table, traits
-    traits = Traits(forms=typer.forms, notes=notes) | traits
+    traits = Traits(decimal=options.decimal, forms=typer.forms, notes=notes) | traits
     return pa.Table.from_arrays(columns, table.column_names), traits
 
 
@@ -67,7 +67,7 @@ def _at_a_glance_holds_values(text: pa.ChunkedArray) -> bool:
 
 
 def as_amounts(target: pa.ChunkedArray, options: CsvOptions) -> pa.ChunkedArray | None:
-    """Returns a target of text as numbers if it holds fractions. Other text stays the names of its classes."""
+    """Returns a target of text as numbers if it holds fractions, and otherwise None."""
     if is_text(target.type) and _at_a_glance_holds_values(target) and not options.categories:
         with suppress(CellError):
             values = values_in("the target", target, Typer(options, ".", {}))

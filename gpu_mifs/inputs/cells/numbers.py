@@ -75,7 +75,14 @@ def are_codes(values: pa.Array) -> bool:
     )
     if not (are_dialled or matches(values, PADDED).any()):
         return False
-    return not matches(values, r"[-+]?\d*[.,]\d+").any()
+    return not matches(values, r"[-+]?\d*([.,]|e-)\d+").any()
+
+
+def floats_lose_something(cells: pa.ChunkedArray, floats: pa.ChunkedArray) -> bool:
+    """Whether they merge cells such as 1.1 and 1.10, round long ones, or have taken 12E3 for a number."""
+    if matches(cells, r"\d+e\d+|\D*[0.,]*[1-9](?:[.,]?\d){17,}").any():
+        return True
+    return pc.count_distinct(floats).as_py() < pc.count_distinct(cells.filter(floats.is_valid())).as_py()
 
 
 def parse_numbers(name: str, values: pa.Array, mark: str) -> pa.Array | None:

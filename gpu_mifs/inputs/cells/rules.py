@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow, to_numpy
+from gpu_mifs._helpers.arrow import is_text, text_to_arrow, to_arrow, to_numpy
 from gpu_mifs.inputs.cells import dates, numbers
 from gpu_mifs.inputs.cells.arrays import cast_all, first, map_stacked, matches, unstack
 from gpu_mifs.inputs.cells.cell_error import CellError
@@ -71,7 +71,11 @@ class Typer:
         }
         clean = cleaned([read[name] for name in categories], ("", *options.na_values))
         read.update(zip(categories, clean, strict=True))
-        read |= {name: self._if_lossless(name, read[name]) for name in read if is_carried}
+        read |= {
+            name: self._if_lossless(name, read[name])
+            for name, own in read.items()
+            if is_carried and is_text(own.type)
+        }
         empty = [name for name, own in read.items() if own.null_count == len(own) and name not in kept]
         return read | {name: pa.chunked_array([pa.nulls(len(read[name]), pa.float64())]) for name in empty}
 
@@ -120,6 +124,7 @@ class Typer:
         except CellError:
             return raw
         loses = typed is cells or pa.types.is_timestamp(typed.type) or pa.types.is_time(typed.type)
+        loses = loses or (pa.types.is_floating(typed.type) and numbers.floats_lose_something(cells, typed))
         return raw if loses or matches(cells, numbers.WITH_UNIT).any() else typed
 
 

@@ -124,7 +124,7 @@ def _runs(text: Characters, is_default: bool) -> Tokens:
 
 
 def _singles_and_pairs(points: Array, places: Array, first: int) -> tuple[pa.Array, Array, Array]:
-    """Returns the distinct characters and pairs at some places, and each place's two, numbered from `first`."""
+    """Returns the distinct characters and pairs at some places, and each place's two, from `first` up."""
     singles, numbers = numbered(points[places])
     is_pair = np.append(np.diff(places) == 1, False)
     keys = to_arrow((numbers[:-1] * len(singles) + numbers[1:])[is_pair[:-1]]).dictionary_encode()

@@ -1,7 +1,7 @@
 """Counts which words each document holds. A word here may also be a phrase, or a run of characters.
 
-Blocks of documents are cut into tokens on threads. A phrase stays a pair of numbers, its beginning and its last
-token, until it is known to be frequent enough, so most are never spelt.
+Blocks of documents are cut into tokens on threads. A phrase stays a pair of numbers, its beginning and its
+last token, until it is known to be frequent enough, so most are never spelt.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,6 +42,7 @@ class _Block(NamedTuple):
     tokens: pa.Array
     phrases: list[Array]  # for each length from 2: the beginning's number * len(tokens) + the last token's
     holders: list[Array]  # for each length from 1: the documents that hold each, or 0 for one that is dropped
+    has_pairs: bool  # of the characters of a script without spaces
 
 
 def count_words(
@@ -52,8 +53,8 @@ def count_words(
 ) -> tuple[sparse.csr_array, pa.Array, int]:
     """Returns a canonical CSR matrix of documents by words that is 1 where a word occurs, and the words.
 
-    The words are those within `frequencies`, sorted, or else `vocabulary` in its own order. A null document is
-    empty. The last result is the most documents that any word is in, or 0 with a `vocabulary`.
+    The words are those within `frequencies`, sorted, or else `vocabulary` in its own order. A null document
+    is empty. The last result is the most documents that any word is in, or 0 with a `vocabulary`.
     """
     size = _CHARACTER_BLOCK_BYTES if tokenizer.by_character else _BLOCK_BYTES
     slices = (own for part in documents for own in slices_of(part, size))
@@ -77,7 +78,7 @@ def count_words(
 
 
 def slices_of(documents: pa.ChunkedArray, size: int) -> Iterator[pa.Array]:
-    """Yields the documents as `Tokenizer.cut` takes them, in at least one slice, each of about `size` bytes."""
+    """Yields the documents as `Tokenizer.cut` takes them, in one or more slices of about `size` bytes."""
     are_tokens = is_list(documents.type)
     if (documents.type.value_type if are_tokens else documents.type).num_fields:
         raise InputError(
@@ -111,11 +112,11 @@ def _block(tokenizer: Tokenizer, documents: pa.Array) -> _Block:
     for own in holders[: orders[0] - 1]:  # these were not counted, and must stay for the longer ones
         own[:] = len(documents)
     holders[0][tokens.is_dropped] = 0
-    return _Block(len(documents), by_word, tokens.distinct, phrases, holders)
+    return _Block(len(documents), by_word, tokens.distinct, phrases, holders, tokens.pairs is not None)
 
 
 def _phrases(tokens: Tokens, rows: Array, longest: int) -> Iterator[tuple[Array, Array, Array]]:
-    """For each length from 2, yields the distinct phrases, and the document and the number of each occurrence."""
+    """For each length from 2, yields the distinct phrases, and each occurrence's document and number."""
     if longest == 1:
         return
     numbers = tokens.numbers
@@ -143,20 +144,25 @@ def _vocabulary(
     blocks: Sequence[_Block], tokenizer: Tokenizer, frequencies: Frequencies
 ) -> tuple[pa.Array, int, list[Array]]:
     """Returns the words of all blocks, the most holders of any, and where each block's own stand, or -1."""
-    orders = tokenizer.orders
+    orders, frequencies = tokenizer.orders, frequencies.among(sum(block.documents for block in blocks))
     tokens = united(
         [(block.tokens, block.holders[0]) for block in blocks], Frequencies(frequencies.least, None)
     )
     levels, width = [tokens], len(tokens.keys)
     joint = text_to_arrow([tokenizer.joint]).cast(pa.large_string())[0]
     for length in range(2, orders[-1] + 1):
-        level = _frequent_phrases(blocks, length, levels[-1].places, tokens.places, width, frequencies.least)
+        level = _frequent_phrases(
+            blocks, length, levels[-1].places, tokens.places, width, int(frequencies.least)
+        )
         first, last = map(to_arrow, np.divmod(level.keys, max(width, 1)))
         spelt = pc.binary_join_element_wise(levels[-1].keys.take(first), tokens.keys.take(last), joint)
+        if length == 2 and any(
+            block.has_pairs for block in blocks
+        ):  # two such characters are a token already
+            level.holders[to_numpy(pc.utf8_length(spelt)) == 3] = 0
         levels.append(level._replace(keys=spelt))
-    rows = sum(block.documents for block in blocks)
     counted = [(level.keys, level.holders * (length in orders)) for length, level in enumerate(levels, 1)]
-    words = united(counted, frequencies.among(rows))
+    words = united(counted, frequencies)
     lookups = [np.append(own, np.int32(-1)) for own in words.places]
     columns = [
         np.concatenate([lookup[level.places[number]] for level, lookup in zip(levels, lookups, strict=True)])
