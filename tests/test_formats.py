@@ -174,7 +174,7 @@ def test_a_sheet_as_people_fill_it():
         "price": [1.5, 2],
         "flag": [True, False],
     }
-    with pytest.warns(gm.MifsWarning, match="'data' was read; name another with --sheet"):
+    with pytest.warns(gm.MifsWarning, match="'data' was read; name another with sheet="):
         gm.score("a.xlsx", "flag")
     assert gm.score("a.xlsx", "y", sheet="other").names == ["x"]
 
@@ -424,3 +424,9 @@ def test_prose_is_not_taken_for_a_header(content, sizes):
 def test_class_folders_with_a_control_character_and_a_named_target():
     written("d/a/1.txt", "month\x04Feb"), written("d/b/1.txt", "year")
     assert list(gm.score("d", "label").names) == ["feb", "month", "year"]
+
+
+def test_any_space_ends_a_fasttext_label():
+    assert read(written("a.txt", "__label__a\u00a0__label__b\u00a0one two\n")).to_pylist() == [
+        {"text": "one two", "label": "a b"}
+    ]

@@ -218,3 +218,16 @@ def test_refusals(y, options, message):
 def test_fewer_than_two_features():
     with pytest.warns(gm.MifsWarning, match="there are no pairs"):
         assert gm.score_pairs([[0, 1], [1, 1]], [0, 1]).table.num_rows == 0
+
+
+def test_the_noise_of_large_tables_does_not_hide_a_real_pair_from_select():
+    rng = np.random.default_rng(1)
+    X = np.c_[rng.integers(0, 10, (600, 120)), rng.integers(0, 2, (600, 2))]
+    y = X[:, 120] ^ X[:, 121] ^ (rng.random(600) < 0.39)
+    assert [120, 121] not in gm.score_pairs(X, y).indices.tolist()
+    assert gm.select(X, y, k=2, pairs=True).indices.tolist() == [120, 121]
+
+
+def test_one_class_is_noted():
+    with pytest.warns(gm.MifsWarning, match="just one class"):
+        gm.score_pairs(np.eye(3), [0, 0, 0])

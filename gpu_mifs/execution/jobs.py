@@ -212,7 +212,7 @@ class PairScoring(JobOnPairs):
         self.reserve(len(packed.fit.schema.names), 0)
         pairs = search_pairs(packed, self._chosen(packed), self.k, self.options)
         if not pairs.searched:
-            warn("there are no pairs, because fewer than two features vary once they are binned")
+            warn("there are no pairs, because fewer than two of the features vary in their bins")
         return pairs
 
 

@@ -25,8 +25,10 @@ HOUR = 3600
 FAMILY_LEVEL, MOST_STARTING_PAIRS = 0.05, 10_000
 
 
-def search_pairs(packed: Packed, features: Array, k: int, options: Options) -> Pairs:
-    """Finds the best `k` pairs among some features. A constant one takes no part."""
+def search_pairs(
+    packed: Packed, features: Array, k: int, options: Options, only_telling: bool = False
+) -> Pairs:
+    """Finds the best `k` pairs among some features, or of those beyond chance. A constant takes no part."""
     fit = packed.fit
     if fit.has_several_labels:
         raise OptionError("pairs need one class in each row; search against one label at a time")
@@ -36,6 +38,8 @@ def search_pairs(packed: Packed, features: Array, k: int, options: Options) -> P
     features = np.unique(features[singles.levels[features] > 1])
     count = math.comb(len(features), 2)
     classes, seconds = packed.ask_one(_outlook, singles, features)
+    if classes < 2:
+        warn("the target has just one class, so every pair scores 0")
     seconds /= packed.runner.lanes
     log.info("searching %s pairs, for about %.0f s", f"{count:,}", seconds)
     if seconds > HOUR:
@@ -46,10 +50,16 @@ def search_pairs(packed: Packed, features: Array, k: int, options: Options) -> P
 
     taken_off = singles.score * (options.by == "synergy")
     search = Search(
-        max(k, 1), taken_off, packed.ask_one(chance_by_size), options.progress if packed.resident else False
+        max(k, 1),
+        taken_off,
+        packed.ask_one(chance_by_size),
+        options.progress if packed.resident else False,
+        only_telling,
     )
     found = FoundPairs._make(np.empty(0, kind) for kind in (int, int, int, float, float, int))
     for *_, own in packed.among_groups(best_pairs, search, features):
+        if only_telling:
+            own = own.take(family_p_values(own, singles, options.by, classes, count) <= FAMILY_LEVEL)
         found = FoundPairs(*map(np.concatenate, zip(found, own, strict=True))).best(k)
     p_family = family_p_values(found, singles, options.by, classes, count)
     return Pairs(
@@ -73,11 +83,8 @@ def members_of_telling_pairs(
     packed: Packed, eligible: Array, include: list[int], k: int, options: Options
 ) -> list[int]:
     """Returns the features of the pairs beyond chance, best first, while both of a pair fit in `k`."""
-    pairs, picks = (
-        search_pairs(packed, np.flatnonzero(eligible), min(max(k, 100), MOST_STARTING_PAIRS), options),
-        dict.fromkeys(include),
-    )
-    for pair in pairs.indices[pairs.p_family <= FAMILY_LEVEL].tolist():
+    most, picks = min(max(k, 100), MOST_STARTING_PAIRS), dict.fromkeys(include)
+    for pair in search_pairs(packed, np.flatnonzero(eligible), most, options, True).indices.tolist():
         if len(more := picks | dict.fromkeys(pair)) <= k:
             picks = more
     return list(picks)[len(include) :]

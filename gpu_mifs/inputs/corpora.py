@@ -26,7 +26,7 @@ from gpu_mifs.inputs.traits import NO_TRAITS
 from gpu_mifs.inputs.unify import joined
 
 _BYTES_PER_BYTE, _BLOCK_BYTES, _LEAST_BLOCK_BYTES = 8, 2**23, 2**12
-_LABELLED = r"^\s*(?P<label>(?:__label__\S+(?:\s+|$))*)(?P<text>.*)$"
+_LABELLED = r"^\s*(?P<label>(?:__label__[^\s\pZ]+(?:[\s\pZ]+|$))*)(?P<text>.*)$"
 
 
 def read(files: Files, reading: Reading) -> Dataset:
@@ -82,6 +82,6 @@ def _labelled(lines: pa.Array) -> pa.Table:
     labels, texts = pc.extract_regex(
         lines.filter(pc.match_substring_regex(lines, r"\S")), _LABELLED
     ).flatten()
-    labels = pc.ascii_trim_whitespace(pc.replace_substring_regex(labels, r"\s*__label__", " "))
+    labels = pc.utf8_trim_whitespace(pc.replace_substring_regex(labels, r"[\s\pZ]*__label__", " "))
     [labels] = cleaned([pa.chunked_array([labels])], [""])
     return pa.Table.from_arrays([texts, labels], [TEXT, LABEL])

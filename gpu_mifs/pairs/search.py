@@ -17,6 +17,8 @@ from gpu_mifs.selection.evidence import SPARE_SHAPE, gamma_tail
 from gpu_mifs.stats.chance import Margin, expected_by_level
 from gpu_mifs.stats.findings import Findings
 
+SIZES_PER_DOUBLING = 4
+
 
 class Search(NamedTuple):
     """What to look for. Its arrays are on the host."""
@@ -25,10 +27,12 @@ class Search(NamedTuple):
     taken_off: Array  # each feature's bits that a pair's score leaves out: its own score, or 0
     chance: Array  # for each size of a joint level, its share of the expected information, times all rows
     progress: bool | None
+    # Whether to keep `k` for each size of table. The noise of large ones would crowd out a real small one.
+    for_each_size: bool = False
 
 
 class FoundPairs(NamedTuple):
-    """Best first. In a pair, the feature with the lower index is first."""
+    """In a pair, the feature with the lower index is first."""
 
     first: Array
     second: Array
@@ -37,9 +41,11 @@ class FoundPairs(NamedTuple):
     chance: Array  # of the joint information
     levels: Array  # the joint levels that have rows
 
+    def take(self, places: Array) -> "FoundPairs":
+        return FoundPairs(*(column[places] for column in self))
+
     def best(self, k: int) -> "FoundPairs":
-        order = np.lexsort((self.second, self.first, -self.units))[:k]
-        return FoundPairs(*(column[order] for column in self))
+        return self.take(np.lexsort((self.second, self.first, -self.units))[:k])
 
 
 def chance_by_size(group: FeatureGroup) -> Array:
@@ -99,11 +105,18 @@ def best_pairs(
     terms = backend.terms(rows)
     of_level = -to_host(terms(backend.xp.arange(rows + 1))) - fixed(search.chance, terms)
     setting = Setting(backend, classes, pair_terms_for(backend, classes, of_level))
-    leaders = _Leaders(backend, search.k, fixed(search.taken_off * rows, terms))
-    others = None if other is None else sides_of(setting, other, other_numbers)
-    visit_tiles(sides_of(setting, group, numbers), others, leaders.meet, search.progress)
+    taken_off, leaders = fixed(search.taken_off * rows, terms), dict[int, _Leaders]()
 
-    units, keys = leaders.best()
+    def meet(left: Side, right: Side, sums: Array) -> None:
+        size = round(SIZES_PER_DOUBLING * math.log2(left.block.most_levels * right.block.most_levels))
+        leaders.setdefault(size * search.for_each_size, _Leaders(backend, search.k, taken_off)).meet(
+            left, right, sums
+        )
+
+    others = None if other is None else sides_of(setting, other, other_numbers)
+    visit_tiles(sides_of(setting, group, numbers), others, meet, search.progress)
+
+    units, keys = np.hstack([np.empty((2, 0), np.int64), *(own.best() for own in leaders.values())])
     first, second = np.divmod(keys, len(search.taken_off))
     class_terms = to_host(terms(setting.terms.class_rows))
     score = (units + class_terms[-1] - class_terms[:-1].sum()) / (terms.scale * rows)

@@ -68,14 +68,17 @@ class Pairs(Tabular):
         return pa.Table.from_arrays([*names, *numbers], columns)
 
     @property
+    def _measure(self) -> str:
+        return "synergy" if self.options["by"] == "synergy" else "joint information"
+
+    @property
     def title(self) -> str:
         """One line that says what was searched."""
-        measure = "synergy" if self.options["by"] == "synergy" else "joint information"
         searched = counted(self.searched, "pair")
-        return f"{len(self):,} of {searched} by {measure} above chance, in bits ({self.backend})"
+        return f"{len(self):,} of {searched} by {self._measure} less chance, in bits ({self.backend})"
 
     def plot(self, *, k: int | str = 20, ax: Any = None) -> Any:
         """Draws the `k` best pairs beside what their features tell alone, and returns the Matplotlib axes."""
         from gpu_mifs.results.plots import plot_pairs
 
-        return plot_pairs(self.table, self.searched, k, ax)
+        return plot_pairs(self.table, self.searched, self._measure, k, ax)

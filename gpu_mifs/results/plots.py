@@ -102,7 +102,7 @@ def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
     return ax
 
 
-def plot_pairs(table: Any, searched: int, k: int | str, ax: Any) -> Any:
+def plot_pairs(table: Any, searched: int, by: str, k: int | str, ax: Any) -> Any:
     """Draws the table of a `Pairs`: what each pair tells together, and over that what its two tell alone."""
     shown = table.slice(0, MOST_NAMED if k == "all" else min(whole_number("k", k, 1), MOST_NAMED)).to_pydict()
     ax, ranks, is_real = _axes(ax), np.arange(1, len(shown["joint"]) + 1), np.array(shown["p_family"]) <= 0.05
@@ -124,7 +124,7 @@ def plot_pairs(table: Any, searched: int, k: int | str, ax: Any) -> Any:
     )
     ax.set(
         ylim=(len(ranks) + 0.6, 0.4),
-        title=f"{len(ranks):,} of {searched:,} pairs",
+        title=f"{len(ranks):,} of {searched:,} pairs, by {by}",
         xlabel="mutual information above chance, in bits",
     )
     _legend(ax, keys)
