@@ -7,6 +7,7 @@ from scipy import sparse
 import gpu_mifs as gm
 from gpu_mifs.sklearn import MISelector
 from tests import reference
+from tests.split_data import EXPECTS_NOTES
 from tests.test_containers import as_matrix, example, expected, messy
 
 LAYOUTS = ["csr_matrix", "csc_matrix", "coo_matrix", "csr_array"]
@@ -81,6 +82,7 @@ def awkward_values(kind):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("kind", ["booleans", "negative", "all negative", "NaN", "subnormal"])
+@EXPECTS_NOTES
 def test_no_sparse_value_is_dropped_or_changed(cuda, device_sparse, layout, kind):
     host, X, y = awkward_values(kind)
     assert (host.data == 0).any()
@@ -118,6 +120,7 @@ def test_the_selector_answers_on_the_gpu(cuda, to_device):
     np.testing.assert_array_equal(as_matrix(kept.get()), MISelector(k=2, backend="numpy").fit_transform(X, y))
 
 
+@EXPECTS_NOTES
 def test_a_cpu_back_end_takes_input_from_the_gpu(cuda, to_device):
     X, y = example()
     y = np.where(np.arange(len(y)) % 9, y, np.nan)
