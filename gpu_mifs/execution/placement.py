@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs._helpers.limits import LEAST_MEMORY
@@ -32,6 +34,7 @@ from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.results.notes import notes_on
 
 VALUES_PER_FEATURE = 100  # that are counted in the time that one feature's table is filled and reduced
+VALUES_PER_CUT_VALUE = 3  # that are counted in the time that the quantiles of one take
 ROWS_PER_PAIR_VALUE = 8000  # of one pair, that are searched in the time of all passes over one value
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
@@ -115,6 +118,8 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
         return_freed_memory(X.size() if lets_go else 0)
     features = len(source.schema.names)
     reserved, values = job.reserve(features, 1), source.values + VALUES_PER_FEATURE * features
+    if not is_sparse(source.features) and getattr(source.features, "dtype", np.dtype(float)).kind == "f":
+        values += int(VALUES_PER_CUT_VALUE * source.values / job.passes)
     values += job.takes_pairs * features**2 * (source.rows + 4000) // ROWS_PER_PAIR_VALUE
     # A target that was named has been taken out already.
     if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
@@ -157,8 +162,8 @@ def size_if_better_in_chunks(files: Files, reading: Reading, options: Options, p
     # Groups reuse their memory, where a whole table waits for fresh pages. But each reads the footers again.
     one_pass = passes == 1 and options.missing != "complete" and not options.column_bins and not options.text
     if files.format == "Parquet" and one_pass and size > FASTER_IN_GROUPS:
-        columns = len(next(readers.chunks(files, reading, 0)).outline().column_bytes)
-        if columns * len(files.paths) <= MOST_FOOTER_COLUMNS:
+        outline = next(readers.chunks(files, reading, 0)).outline()
+        if len(outline.column_bytes) * len(files.paths) <= MOST_FOOTER_COLUMNS and not outline.traits.vectors:
             return size
     return max(size, 1) if is_unsafe or size > host_budget(options.memory_limit) else None
 

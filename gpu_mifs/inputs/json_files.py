@@ -18,6 +18,7 @@ from gpu_mifs.inputs.arrow_metadata import traits_in
 from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT
 from gpu_mifs.inputs.chunks import LoadedTable, Outline
 from gpu_mifs.inputs.dataset import Dataset, Reading
+from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.encoding import encoding_of, open_utf8
 from gpu_mifs.inputs.files import Files, size_of
 from gpu_mifs.inputs.names import require_columns
@@ -94,15 +95,14 @@ def _tables(path: Path, encoding: str | None, budget: int | None) -> Iterator[pa
             with open_utf8(path, encoding) as file:
                 yield _from_objects(json.loads(file.read()), path)
         elif budget is None:
-            with open_utf8(path, encoding) as file:
-                yield _from_lines(file.read(), path, 1)
+            yield _from_lines(source.load(path, encoding), path, 1)
         else:
             size = min(max(budget // 4 // _LIST_BYTES_PER_BYTE, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
             for line, block in line_blocks(path, size, encoding, "strict"):
                 yield _from_lines(block, path, line)
 
 
-def _from_lines(block: bytes, path: Path, first_line: int) -> pa.Table:
+def _from_lines(block: source.Bytes, path: Path, first_line: int) -> pa.Table:
     """Arrow parses them if each key has one type. Otherwise Python does, which also names a bad line."""
     with suppress(pa.ArrowException):
         start = block[: block.find(b"\n", _TRIAL_BYTES) + 1 or None]
@@ -116,7 +116,7 @@ def _from_lines(block: bytes, path: Path, first_line: int) -> pa.Table:
             table.validate(full=True)
             return table
     rows = []
-    for number, line in enumerate(block.decode("utf-8-sig").split("\n"), first_line):
+    for number, line in enumerate(str(block, "utf-8-sig").split("\n"), first_line):
         try:
             rows += [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
@@ -125,7 +125,7 @@ def _from_lines(block: bytes, path: Path, first_line: int) -> pa.Table:
     return _from_objects(rows, path)
 
 
-def _parsed(block: bytes, schema: pa.Schema | None) -> pa.Table:
+def _parsed(block: source.Bytes, schema: pa.Schema | None) -> pa.Table:
     known = pyarrow.json.ParseOptions(explicit_schema=schema) if schema else None
     return pyarrow.json.read_json(pa.BufferReader(block), parse_options=known)
 

@@ -20,7 +20,7 @@ from gpu_mifs.inputs.targets import target_of
 from gpu_mifs.inputs.traits import Traits
 from gpu_mifs.options import Options
 
-_DOCUMENT_BYTES = 2**23
+_DOCUMENT_BYTES, _PARTS_PER_RELEASE = 2**23, 4
 # The formats that some options are for. The others are for any table.
 _FORMATS_OF_OPTION = {
     "delimiter": ["CSV"],
@@ -163,7 +163,10 @@ def _used_up(chunks: list[Any]) -> Iterator[Any]:
     """Yields a column in parts, and takes them out of the list of its chunks."""
     import pyarrow as pa
 
-    for batch in batches_within(np.array([chunk.nbytes + 1 for chunk in chunks]), _DOCUMENT_BYTES):
+    sizes = np.array([chunk.nbytes + 1 for chunk in chunks])
+    for number, batch in enumerate(batches_within(sizes, _DOCUMENT_BYTES), 1):
+        if number % _PARTS_PER_RELEASE == 0:  # each time, the threads also lose their own pages
+            pa.default_memory_pool().release_unused()
         yield pa.chunked_array([chunks.pop(0) for _ in range(batch.stop - batch.start)])
 
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 from gpu_mifs._helpers.memory import drop_pages, require_room
 from gpu_mifs.errors import InputError, suggestion
 from gpu_mifs.inputs.arrow_metadata import traits_in
+from gpu_mifs.inputs.blocks import map_blocks
 from gpu_mifs.inputs.chunks import Outline, TableChunk
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.files import Files
@@ -147,8 +148,20 @@ class ParquetFile(TableFile):
             return file.schema_arrow
 
     def _read(self, names: list[str] | None) -> pa.Table:
+        def read_group(number: int) -> pa.Table:
+            with self._opened() as file:
+                return file.read_row_group(number, names, use_threads=False)
+
         with self._opened() as file:
-            return file.read(names)
+            fields = [
+                own
+                for own in file.schema_arrow
+                if own.type.num_fields and (names is None or own.name in names)
+            ]
+            # Arrow gives each column one thread, and a column of vectors is most of its file.
+            if file.num_row_groups < 2 or not traits_in(pa.schema(fields)).vectors:
+                return file.read(names)
+            return pa.concat_tables(map_blocks(read_group, range(file.num_row_groups)))
 
     def _varying_bytes(self, fields: list[pa.Field]) -> dict[str, float]:
         footer, sizes = self._footer, {field.name: 0.0 for field in fields}

@@ -1,4 +1,4 @@
-"""A whole CSV file as UTF-8 bytes, and the checks that it is text in lines."""
+"""A whole text file as UTF-8 bytes, and the checks that it is text in lines."""
 
 import mmap
 from pathlib import Path
@@ -46,6 +46,6 @@ def require_short_lines(path: Path, data: Bytes, first_line: int = 1) -> None:
         if end < 0:
             raise InputError(
                 f"{path}, line {first_line - 1 + line_at(data, start)}: longer than the limit of "
-                f"{limits.MAX_LINE_BYTES:,} bytes; check that this is a CSV file"
+                f"{limits.MAX_LINE_BYTES:,} bytes; check its format"
             )
         start = end + 1

@@ -220,7 +220,7 @@ def _frequent_phrases(
 def _by_document(block: _Block, columns: Array) -> _Presence:
     """Returns each document's words as their `columns`, and without those whose column is -1."""
     (lengths, rows), kept = block.by_word, np.flatnonzero(columns >= 0)
-    kept = kept[np.argsort(columns[kept], kind="stable")]
+    kept = kept[np.argsort(columns[kept])]
     arrays = np.ones(len(rows), bool), rows.astype(np.int32), offsets_of(lengths).astype(np.int32)
     matrix = sparse.csc_array(arrays, shape=(block.documents, len(lengths)))[:, kept].tocsr()
     matrix.indices = columns[kept].astype(np.int32).take(matrix.indices)
