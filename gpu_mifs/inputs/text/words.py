@@ -21,7 +21,7 @@ from gpu_mifs.inputs.blocks import map_blocks
 from gpu_mifs.inputs.text.tokens import Tokenizer, Tokens
 from gpu_mifs.inputs.unify import Frequencies, Vocabulary, united
 
-_BLOCK_BYTES = 2**21  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
+_BLOCK_BYTES = 3 * 2**20  # smaller blocks repeat more of the vocabulary; larger ones leave the cache
 _CHARACTER_BLOCK_BYTES = 2**18
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 ANY_FREQUENCY = Frequencies(1, None)
