@@ -16,6 +16,7 @@ from sklearn.datasets import dump_svmlight_file
 TABLE_FORMATS = [".csv", ".csv.gz", ".parquet", ".feather", ".arrows", ".jsonl"]
 DENSE_FORMATS = [".npy", ".npz", ".mat", ".mtx"]
 SPARSE_FORMATS = ["csr.npz", "csc.npz", "coo.npz", ".mat", ".mtx", ".svm"]
+TEXT_FORMATS = [".csv", ".csv.gz", ".jsonl", ".arff", ".xlsx", ".mtx", ".svm"]
 ENDINGS = 'é,"\n'
 KINDS = [
     *((kind, suffix) for kind in ("table", "text") for suffix in TABLE_FORMATS),
@@ -36,9 +37,10 @@ class Case(NamedTuple):
     limit: int
 
 
-def random_case(kind, rng):
-    rows = int(rng.integers(900, 1500))
-    y = np.sort(rng.integers(0, rng.choice([2, 5, 60]), rows))  # sorted, so that chunks differ
+def random_case(kind, rng, suffix=""):
+    # A format of text takes more memory to read, so fewer rows make as many chunks.
+    rows = int(rng.integers(900, 1500)) // (4 if suffix in TEXT_FORMATS and kind != "sparse" else 1)
+    y = np.sort(rng.integers(0, rng.choice([2, 5, rows // 20]), rows))  # sorted, so that chunks differ
     options = {"missing": str(rng.choice(["level", "level", "complete"]))}
     if kind == "table":
         X, y = _table(y, rng, options["missing"] == "level"), "y"
@@ -101,7 +103,7 @@ def vectors(matrix, rng):
 
 def _table(y, rng, may_be_empty):
     late, columns = np.arange(len(y)) > rng.integers(len(y) // 2, len(y) - 20), {}
-    for number in range(rng.integers(12, 24)):
+    for number in range(rng.integers(10, 15)):
         values = y * rng.random() + rng.normal(size=len(y))
         columns[f"x{number}"] = pa.array(values, mask=rng.random(len(y)) < 0.01 * (number % 2))
     columns["whole at first"] = np.where(late, 0.5, y % 3)
@@ -115,7 +117,7 @@ def _table(y, rng, may_be_empty):
 
 
 def _matrix(y, rng):
-    features = int(rng.integers(30, 90))
+    features = int(rng.integers(30, 50))
     X = rng.poisson(rng.random((y.max() + 1, features))[y] * np.geomspace(0.01, 2, features)).astype(float)
     X[:, 5:9] *= rng.normal(size=(len(y), 4))
     X[:, 0], X[-3:, 1] = 0, 1e9

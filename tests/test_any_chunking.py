@@ -40,7 +40,7 @@ def assert_same_answers(data, whole, options, rng, **how):
 @pytest.mark.parametrize(("kind", "suffix"), KINDS)
 def test_files(tmp_path, kind, suffix):
     seed = KINDS.index((kind, suffix))
-    case = random_case(kind, rng := generator(kind, suffix, seed))
+    case = random_case(kind, rng := generator(kind, suffix, seed), suffix)
     data = written(case, suffix, tmp_path / "shards", rng)
     # These formats lose types, digits, or ids that never occur, so their whole is what they hold.
     whole = data if suffix.startswith((".csv", ".svm", ".jsonl", ".xlsx", ".arff")) else case[:2]
@@ -76,7 +76,7 @@ def test_dense_shards_among_sparse_ones(tmp_path):
 def test_apply(tmp_path, monkeypatch, caplog, kind, suffix, codes):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.INFO, "gpu_mifs")
-    case = random_case(kind, rng := generator(kind, suffix, codes))
+    case = random_case(kind, rng := generator(kind, suffix, codes), suffix)
     data = written(case, suffix, tmp_path / "shards", rng)
     gm.score(*data, **case.options).keep(k=25).save("kept.json")
     caplog.clear()

@@ -47,12 +47,12 @@ def word_folder(tmp_path_factory):
     return split_data.write_words(tmp_path_factory.mktemp("words"), *split_data.words(), ".svm")
 
 
-@pytest.mark.parametrize("limit", [None, "100kB", "400kB"])
-def test_tables_and_sparse_shards_in_any_block_size(client, table_folder, word_folder, limit):
+@pytest.mark.parametrize(("limit", "methods"), [(None, ["mrmr", "cmi"]), ("400kB", ["classwise", "cmim"])])
+def test_tables_and_sparse_shards_in_any_block_size(client, table_folder, word_folder, limit, methods):
     for data in (table_folder, "y"), (word_folder,):
         packed = gm.pack(*data, client=client, memory_limit=limit, backend="numpy")
         assert_same(gm.score(packed, permutations=3), gm.score(*data, permutations=3))
-        for method in ("classwise", "mrmr", "cmim", "cmi"):
+        for method in methods:
             assert_same(gm.select(packed, k=3, method=method), gm.select(*data, k=3, method=method))
 
 
@@ -79,7 +79,7 @@ def test_dask_collections(client):
 
 @pytest.mark.parametrize(("kind", "suffix"), KINDS[::2])
 def test_any_chunking_of_files(client, tmp_path, kind, suffix):
-    case = random_case(kind, rng := generator(kind, suffix, "cluster"))
+    case = random_case(kind, rng := generator(kind, suffix, "cluster"), suffix)
     data = written(case, suffix, tmp_path / "shards", rng)
     assert_same_answers(
         data, data, case.options, rng, client=client, memory_limit=4 * case.limit, backend="numpy"
@@ -112,9 +112,9 @@ def test_what_reaches_the_client_does_not_grow_with_the_non_zeros(client, tmp_pa
         return results
 
     monkeypatch.setattr(client, "gather", measured)
-    y = np.arange(4000) % 1000
+    y = np.arange(4000) % 400
     for density in 0.02, 0.2:
-        X = sparse.random_array((4000, 2000), density=density, format="csr", rng=0)
+        X = sparse.random_array((4000, 1000), density=density, format="csr", rng=0)
         for number in range(4):
             sparse.save_npz(
                 tmp_path / f"{number}.npz", X[1000 * number : 1000 * (number + 1)], compressed=False

@@ -56,7 +56,7 @@ def test_a_class_named_na(limit):
 )
 def test_an_encoding_is_guessed_aloud(encoding, cities):
     Path("a.csv").write_text(f"city,y\n{cities[0]},a\n{cities[1]},b\n", encoding)
-    with pytest.warns(gm.MifsWarning, match="not UTF-8 was read as .*--encoding"):
+    with pytest.warns(gm.MifsWarning, match="not UTF-8 was read as .*encoding="):
         kept = gm.select("a.csv", "y", k=1, method="mim")
     assert kept.transform("a.csv")["city"].to_pylist() == cities
 
@@ -66,7 +66,7 @@ def test_columns_that_tell_nothing_as_they_are(limit):
     table = {"id": [f"c{n}" for n in range(2000)], "review": [f"it was good on day {n}" for n in range(2000)]}
     with pytest.warns(gm.MifsWarning) as notes:
         gm.score(table, Y, memory_limit=limit)
-    assert "--text 'review'" in str(notes[0].message) and "drop='id'" in str(notes[1].message)
+    assert "text='review'" in str(notes[0].message) and "drop='id'" in str(notes[1].message)
     pd.DataFrame(table | {"y": Y}).to_csv("a.csv", index=False)
     with pytest.warns(gm.MifsWarning, match="only words are scored, and not 'id'; pass columns='rest'"):
         gm.score("a.csv", "y", text="review", memory_limit=limit)

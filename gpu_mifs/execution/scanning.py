@@ -200,10 +200,9 @@ def joined_table(
     return_freed_memory(settings.budget)
     with arrow_threads(settings.options.threads):
         tables = [part.load() for part in chain(*parts)]
+        tables = [unify.joined_loosely(tables)] if outline.is_loose else tables
         if not outline.is_raw:
-            return replace(
-                (unify.joined_loosely if outline.is_loose else unify.joined)(tables), traits=outline.traits
-            )
+            return replace(unify.joined(tables), traits=outline.traits)
         from gpu_mifs.inputs.delimited.reader import typed_cells
 
         return typed_cells(tables, reading, outline.traits)

@@ -27,7 +27,7 @@ class Outline:
     labels: str = "no"  # that a matrix comes with: "no", "numeric" or "text"
     chunks: int = 1
     traits: Traits = NO_TRAITS
-    is_raw: bool = False  # whether the cells are a CSV file's, and still text
+    is_raw: bool = False  # whether the cells are a CSV file's or a sheet's, and not yet typed
     is_loose: bool = False  # whether chunks may differ in their columns and types, as JSON's do
     empty_columns: frozenset[str] = frozenset()  # with neither a name nor a value
 

@@ -27,7 +27,7 @@ def require_same_columns(
 
 def added_outlines(first: Outline, other: Outline) -> Outline:
     """Returns the outline of two parts of an input together, or refuses them if they are not alike."""
-    if not first.is_loose:
+    if first.is_raw or not first.is_loose:
         require_same_columns(other.origin, other.column_bytes, first.origin, first.column_bytes)
     if (other.width, other.labels) != (first.width, first.labels):
         found, expected = (f"{own.width:,} features and {own.labels} labels" for own in (other, first))

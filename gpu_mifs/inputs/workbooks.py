@@ -19,7 +19,7 @@ from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import InputError, OptionError, listing, suggestion
 from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT, NUMBER, marks_in_use
 from gpu_mifs.inputs.cells.rules import MISSING, PLACEHOLDERS
-from gpu_mifs.inputs.chunks import LoadedTable
+from gpu_mifs.inputs.chunks import LoadedTable, Outline
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.delimited import layout
 from gpu_mifs.inputs.delimited.reader import typed_cells
@@ -36,6 +36,13 @@ except ImportError as error:
 
 _HEAD_ROWS = 256  # more than the header is judged from
 _BYTES_PER_XML_BYTE, _BYTES_PER_BINARY_BYTE = 4, 16
+
+
+class SheetCells(LoadedTable):
+    """Its columns get their types once they are joined with those of all other sheets."""
+
+    def outline(self) -> Outline:
+        return replace(super().outline(), is_raw=True, is_loose=True)
 
 
 def read(files: Files, reading: Reading) -> Dataset:
@@ -58,7 +65,7 @@ def read(files: Files, reading: Reading) -> Dataset:
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[LoadedTable]:
     what = f"the cells of {files.paths[0]}, which cannot be read in parts,"
     require_room(bytes_once_read(files, reading), budget, what, "save it as CSV")
-    yield LoadedTable(read(files, reading))
+    yield from (SheetCells(_sheet(path, reading)) for path in files.paths)
 
 
 def bytes_once_read(files: Files, reading: Reading) -> float:
