@@ -73,6 +73,7 @@ def test_dense_shards_among_sparse_ones(tmp_path):
 
 @pytest.mark.parametrize("codes", [[], ["--codes"]], ids=str)
 @pytest.mark.parametrize(("kind", "suffix"), KINDS)
+@pytest.mark.slow
 def test_apply(tmp_path, monkeypatch, caplog, kind, suffix, codes):
     monkeypatch.chdir(tmp_path)
     caplog.set_level(logging.INFO, "gpu_mifs")

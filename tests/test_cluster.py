@@ -78,6 +78,7 @@ def test_dask_collections(client):
 
 
 @pytest.mark.parametrize(("kind", "suffix"), KINDS[::2])
+@pytest.mark.slow
 def test_any_chunking_of_files(client, tmp_path, kind, suffix):
     case = random_case(kind, rng := generator(kind, suffix, "cluster"), suffix)
     data = written(case, suffix, tmp_path / "shards", rng)
@@ -87,6 +88,7 @@ def test_any_chunking_of_files(client, tmp_path, kind, suffix):
 
 
 @pytest.mark.parametrize("kind", ["table", "text", "dense", "sparse"])
+@pytest.mark.slow
 def test_any_chunking_of_collections(client, kind):
     X, y, options, limit = random_case(kind, rng := generator(kind, "collection"))
     cuts = row_cuts(X.shape[0], rng)

@@ -243,6 +243,7 @@ def test_a_row_longer_than_a_block(read):
     assert len(table["a"][300].as_py()) == 3_000_000
 
 
+@pytest.mark.slow
 def test_70_000_columns(read):
     table = read(",".join(f"c{i}" for i in range(70_000)) + "\n" + "7," * 69_999 + "07\n")
     assert (table.num_columns, table["c0"][0].as_py(), table["c69999"][0].as_py()) == (70_000, 7, "07")
