@@ -28,7 +28,7 @@ SAMPLED = 1024  # features that praznik is timed on
 def interacting(rows: int, features: int, xp: Any = np) -> tuple[Any, Any]:
     """Independent three-level features, of which the first and the last decide the class, with noise."""
     rng = xp.random.default_rng(0)
-    X = rng.integers(0, 3, (features, rows), dtype=np.uint8).T
+    X = rng.integers(0, 3, (features, rows)).astype(np.uint8).T
     return X, (X[:, 0] + X[:, -1]) % 2 ^ (rng.random(rows) < 0.3)
 
 
