@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.arrow_metadata import traits_in
 from gpu_mifs.inputs.cells.numbers import EXACT_FLOAT_LIMIT
-from gpu_mifs.inputs.chunks import LoadedTable, Outline
+from gpu_mifs.inputs.chunks import Outline, TableChunk
 from gpu_mifs.inputs.dataset import Dataset, Reading
 from gpu_mifs.inputs.delimited import source
 from gpu_mifs.inputs.encoding import encoding_of, open_utf8
@@ -28,21 +30,38 @@ from gpu_mifs.inputs.unify import joined_loosely
 
 _BYTES_PER_BYTE, _LIST_BYTES_PER_BYTE = 4, 12  # at the peak of parsing lines, and a list
 _TRIAL_BYTES, _LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 2**16, 2**12, 2**27
+_LEAST_THREADED_BYTES = 2**23
 # How pandas starts a table by columns, by index, split or with a schema, and how services wrap their rows.
 _WRAPPED = r'\{\s*("[^"]*"\s*:\s*(\{\s*"(0|fields)"|\[\s*\{)|"0"\s*:\s*\{|"columns"\s*:\s*\[)'
 
 
 @dataclass(frozen=True)
-class JsonRows(LoadedTable):
-    """A key that none of these rows has is a column of nulls."""
+class JsonRows(TableChunk):
+    """The rows lie in one Arrow stream. Held as a table, thousands of chunks would fill the memory limit."""
+
+    stream: Array
+    origin: str
+    traits: Traits
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> "JsonRows":
+        with pa.ipc.new_stream(sink := pa.BufferOutputStream(), dataset.features.schema) as writer:
+            writer.write_table(dataset.features.combine_chunks())
+        return cls(np.frombuffer(sink.getvalue().to_pybytes(), np.uint8), dataset.origin, dataset.traits)
+
+    def load(self) -> Dataset:
+        table = pa.ipc.open_stream(pa.py_buffer(self.stream)).read_all()
+        return Dataset(table, origin=self.origin, traits=self.traits)
 
     def outline(self) -> Outline:
-        return replace(super().outline(), is_loose=True)
+        return replace(Outline.of(self.load()), is_loose=True)
 
     def take(self, wanted: Sequence[str]) -> "JsonRows":
-        table, held = self.dataset.features, set(self.dataset.features.column_names)
+        """A key that none of these rows has is a column of nulls."""
+        table = (whole := self.load()).features
+        held = set(table.column_names)
         columns = [table[name] if name in held else pa.nulls(len(table)) for name in wanted]
-        return JsonRows(replace(self.dataset, features=pa.Table.from_arrays(columns, list(wanted))))
+        return JsonRows.of(replace(whole, features=pa.Table.from_arrays(columns, list(wanted))))
 
 
 def read(files: Files, reading: Reading) -> Dataset:
@@ -63,7 +82,7 @@ def read(files: Files, reading: Reading) -> Dataset:
 
 def chunks(files: Files, reading: Reading, budget: int) -> Iterator[JsonRows]:
     for path in files.paths:
-        yield from map(JsonRows, _parts(path, reading, budget))
+        yield from map(JsonRows.of, _parts(path, reading, budget))
 
 
 def bytes_once_read(files: Files, reading: Reading) -> float | None:
@@ -127,7 +146,9 @@ def _from_lines(block: source.Bytes, path: Path, first_line: int) -> pa.Table:
 
 def _parsed(block: source.Bytes, schema: pa.Schema | None) -> pa.Table:
     known = pyarrow.json.ParseOptions(explicit_schema=schema) if schema else None
-    return pyarrow.json.read_json(pa.BufferReader(block), parse_options=known)
+    # Each thread keeps tens of megabytes, which a memory limit that makes blocks so small cannot spare.
+    threads = pyarrow.json.ReadOptions(use_threads=len(block) >= _LEAST_THREADED_BYTES)
+    return pyarrow.json.read_json(pa.BufferReader(block), threads, known)
 
 
 def _with_text_for_times(schema: pa.Schema) -> pa.Schema:
