@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import pickle
 import re
 import subprocess
@@ -201,8 +202,20 @@ def test_a_worker_killed_in_the_middle_of_a_selection(
 
     monkeypatch.setattr(greedy, "track", killing)
     assert_same(gm.select(*data, k=6, method="jmim", client=client, backend="numpy"), wanted)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert killed and killed[0] not in client.run(lambda: psutil.Process().pid).values()
+
+
+def test_a_worker_that_is_slow_to_come_back_is_not_given_up():
+    from gpu_mifs.cli.cluster import local_cluster
+
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),  # any restart takes longer
+        local_cluster(1, threads=1) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        psutil.Process(killed := client.submit(os.getpid).result()).kill()
+        assert client.submit(os.getpid, pure=False).result(timeout=60) != killed
 
 
 def test_a_truncated_shard_is_named(client, tmp_path):

@@ -15,6 +15,7 @@ from gpu_mifs.errors import BackendError, OptionError, one_line
 from gpu_mifs.options import whole_number
 
 try:
+    import dask.config
     import distributed
 except ImportError as error:
     raise OptionError("a cluster needs Dask; install gpu_mifs with the extra cluster") from error
@@ -47,22 +48,28 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
             raise BackendError(f"the cluster was lost ({one_line(error)}); run the job again") from error
 
 
-def local_cluster(workers: int, threads: int | None = None) -> Any:
+@contextmanager
+def local_cluster(workers: int, threads: int | None = None) -> Iterator[Any]:
     """Starts workers on loopback. Dask runs any code that it is sent, so a connection needs the job's key."""
     try:
         key = distributed.Security.temporary()
     except ImportError as error:
         raise OptionError("--workers needs cryptography; install gpu_mifs with the extra cluster") from error
-    return distributed.LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1 if threads else max(1, usable_cpus() // workers),
-        host="127.0.0.1",
-        security=key,
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.ERROR,
-    )
+    with (
+        # Dask drops a worker that is still down after 15 s, and a job with none left waits for ever.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "52 weeks"}),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1 if threads else max(1, usable_cpus() // workers),
+            host="127.0.0.1",
+            security=key,
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            worker_dashboard_address="127.0.0.1:0",
+            silence_logs=logging.ERROR,
+        ) as cluster,
+    ):
+        yield cluster
 
 
 def _client(scheduler: str) -> Any:

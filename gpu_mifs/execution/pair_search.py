@@ -11,6 +11,7 @@ from gpu_mifs.execution.packed import Packed
 from gpu_mifs.options import PAIRS, Options
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.pairs.search import (
+    FAMILY_LEVEL,
     FoundPairs,
     Search,
     best_pairs,
@@ -22,7 +23,7 @@ from gpu_mifs.results.pairs import Pairs
 from gpu_mifs.stats.findings import Findings
 
 HOUR = 3600
-FAMILY_LEVEL, MOST_STARTING_PAIRS = 0.05, 10_000
+MOST_STARTING_PAIRS = 10_000
 
 
 def search_pairs(

@@ -18,6 +18,7 @@ from gpu_mifs.stats.chance import Margin, expected_by_level
 from gpu_mifs.stats.findings import Findings
 
 SIZES_PER_DOUBLING = 4
+FAMILY_LEVEL = 0.05  # of `p_family`, up to which a pair counts as beyond chance
 
 
 class Search(NamedTuple):
@@ -105,18 +106,18 @@ def best_pairs(
     terms = backend.terms(rows)
     of_level = -to_host(terms(backend.xp.arange(rows + 1))) - fixed(search.chance, terms)
     setting = Setting(backend, classes, pair_terms_for(backend, classes, of_level))
-    taken_off, leaders = fixed(search.taken_off * rows, terms), dict[int, _Leaders]()
+    taken_off = fixed(search.taken_off * rows, terms)
+    sizes = range(SIZES_PER_DOUBLING * 64 if search.for_each_size else 1)
+    leaders = [_Leaders(backend, search.k, taken_off) for _ in sizes]
 
     def meet(left: Side, right: Side, sums: Array) -> None:
         size = round(SIZES_PER_DOUBLING * math.log2(left.block.most_levels * right.block.most_levels))
-        leaders.setdefault(size * search.for_each_size, _Leaders(backend, search.k, taken_off)).meet(
-            left, right, sums
-        )
+        leaders[size * search.for_each_size].meet(left, right, sums)
 
     others = None if other is None else sides_of(setting, other, other_numbers)
     visit_tiles(sides_of(setting, group, numbers), others, meet, search.progress)
 
-    units, keys = np.hstack([np.empty((2, 0), np.int64), *(own.best() for own in leaders.values())])
+    units, keys = np.hstack([own.best() for own in leaders])
     first, second = np.divmod(keys, len(search.taken_off))
     class_terms = to_host(terms(setting.terms.class_rows))
     score = (units + class_terms[-1] - class_terms[:-1].sum()) / (terms.scale * rows)
@@ -125,8 +126,8 @@ def best_pairs(
     chance, levels = np.empty(len(keys)), np.empty(len(keys), np.int64)
     for place, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
         one, another = (own.codes(feature) for own, feature in map(homes.__getitem__, pair))
-        sizes = _joint_sizes(group.no_classes, one, another)
-        chance[place], levels[place] = search.chance[sizes].sum() / rows, len(sizes)
+        joint = _joint_sizes(group.no_classes, one, another)
+        chance[place], levels[place] = search.chance[joint].sum() / rows, len(joint)
     return FoundPairs(first, second, units, score * (abs(score) > CHANCE_NOISE) + 0.0, chance, levels)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_mifs.errors import OptionError, warn
 from gpu_mifs.options import whole_number
+from gpu_mifs.pairs.search import FAMILY_LEVEL
 from gpu_mifs.results.display import measure_name, shortened
 from gpu_mifs.results.record import SelectionRecord
 
@@ -105,12 +106,13 @@ def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
 def plot_pairs(table: Any, searched: int, by: str, k: int | str, ax: Any) -> Any:
     """Draws the table of a `Pairs`: what each pair tells together, and over that what its two tell alone."""
     shown = table.slice(0, MOST_NAMED if k == "all" else min(whole_number("k", k, 1), MOST_NAMED)).to_pydict()
-    ax, ranks, is_real = _axes(ax), np.arange(1, len(shown["joint"]) + 1), np.array(shown["p_family"]) <= 0.05
+    ax, ranks = _axes(ax), np.arange(1, len(shown["joint"]) + 1)
+    is_real = np.array(shown["p_family"]) <= FAMILY_LEVEL
     keys = {
         label: ax.barh(ranks[own], np.array(shown["joint"])[own], color=colour)
         for label, own, colour in (
             ("together", is_real, _colour(0)),
-            ("together, p_family over 0.05", ~is_real, CHANCE_COLOUR),
+            (f"together, p_family over {FAMILY_LEVEL}", ~is_real, CHANCE_COLOUR),
         )
         if own.any()
     }
