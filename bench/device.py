@@ -8,7 +8,14 @@ from typing import Any
 from bench.harness import Unavailable, best_times
 from gpu_mifs import backends
 
-COUNTING_KERNELS = ("count_dense", "count_dense_global", "count_planes", "count_rows", "count_columns")
+COUNTING_KERNELS = (
+    "count_dense",
+    "count_dense_weighted",
+    "count_dense_global",
+    "count_planes",
+    "count_rows",
+    "count_columns",
+)
 
 
 def cupy() -> Any:

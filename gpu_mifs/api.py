@@ -19,21 +19,20 @@ from gpu_mifs.options import (
     ORDER,
     PACKING,
     PAIRS,
+    RANKING,
     SCORING,
     SELECTING,
-    TEST,
     Options,
     feature_count,
     listed,
     option_names,
+    sees_classes,
     whole_number,
 )
 from gpu_mifs.results.pairs import Pairs
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.selection.criteria import check_method
-
-WITHOUT_TEST = tuple(group for group in SCORING if group != TEST)
 
 
 def pack(X: Any, y: Any = None, **options: Any) -> Packed:
@@ -54,7 +53,7 @@ def score(X: Any, y: Any = None, **options: Any) -> Scores:
     Args:
         X: rows by features: a dense or sparse matrix on the host or the GPU, a table, a path, or packed data.
         y: each row's class, or the name of the table's column that holds it.
-        **options: `measure`, `alpha`, `side`, `bins`, `missing`, `permutations`, `backend` and others.
+        **options: `measure`, `alpha`, `bins`, `sample_weight`, `given`, `permutations` and others.
     """
     X, y, options = _prepared(X, y, options)
     return _run(jobs.Scoring(Options.parse(options, SCORING, "score")), X, y, options)
@@ -77,7 +76,7 @@ def score_classes(X: Any, y: Any = None, **options: Any) -> dict[Any, Scores]:
     Words that are more frequent in the class than elsewhere rank first; `direction` changes that.
     """
     X, y, options = _prepared(X, y, options)
-    parsed = Options.parse(options, (*WITHOUT_TEST, CLASSES), "score_classes")
+    parsed = Options.parse(options, (*RANKING, CLASSES), "score_classes")
     return _run(jobs.ClassScoring(parsed, options.get("direction") in ("for", "against")), X, y, options)
 
 
@@ -91,7 +90,7 @@ def score_tables(
     """
     from gpu_mifs.results.merging import best_of
 
-    parsed = Options.parse(options, WITHOUT_TEST, "score_tables")
+    parsed = Options.parse(options, RANKING, "score_tables")
     if isinstance(tables, list | tuple):
         tables = {
             os.fspath(table) if isinstance(table, str | os.PathLike) else f"table_{n}": table
@@ -122,7 +121,7 @@ def select(X: Any, y: Any = None, *, k: int | str = 10, **options: Any) -> Selec
         X, y: as for `score`.
         k: how many to pick; "auto" to stop at the first that is within chance; or "all". There are
             fewer if the candidates run out, and a constant feature is never one.
-        **options: `method`, `fdr`, `alpha`, `side`, `include`, `exclude`, and those that read and bin.
+        **options: `method`, `fdr`, `include`, `exclude`, `given`, `resamples`, `bins` and others.
     """
     return select_and_score(X, y, k=k, **options)[0]
 
@@ -132,6 +131,8 @@ def select_and_score(X: Any, y: Any, *, k: int | str, **options: Any) -> tuple[S
     X, y, options = _prepared(X, y, options)
     parsed, k = Options.parse(options, SELECTING, "select"), feature_count(k, "auto", "all")
     check_method(parsed, _missing_mode(X, parsed))
+    if k == "auto" or options.get("fdr", Options.fdr) != Options.fdr:
+        parsed.require_chance("k='auto'" if k == "auto" else "fdr")
     return _run(jobs.Selecting(parsed, k), X, y, options)
 
 
@@ -172,6 +173,12 @@ def pairwise(X: Any, y: Any = None, *, features: Iterable[str | int] | None = No
 def _prepared(X: Any, y: Any, given: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
     """Lists any files. A corpus names its own text and target, and a frame's column may have a number."""
     y = str(y) if isinstance(y, Integral) and not isinstance(y, bool) else y
+    if isinstance(X, Packed) and sees_classes(X.options["bins"], X.options["column_bins"]):
+        return (
+            X,
+            y,
+            {name: X.options[name] for name in ("bins", "column_bins")} | given,
+        )  # they decide defaults
     if not is_path(X):
         return X, y, given
     files, has_target = list_files(X), y is not None or given.get("labels") is not None
@@ -197,6 +204,10 @@ def _run(job: jobs.Job, X: Any, y: Any, given: Mapping[str, Any]) -> Any:
         for name in option_names((INPUT, BINNING))
         if name in given and said.get(name, "given") != X.options.get(name)
     ]
+    if sees_classes(X.options["bins"], X.options["column_bins"]) and not job.options.bins_see_classes:
+        raise OptionError(
+            "the data was packed with bins='mdl', which changes the defaults; pass that here too"
+        )
     if fixed or y is not None:
         raise OptionError(
             f"{fixed[0] if fixed else 'y'} was fixed when the data was packed; give it to pack instead"

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from gpu_mifs import backends
-from gpu_mifs._helpers.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS
+from gpu_mifs._helpers.limits import LEAST_MEMORY, MAX_NGRAMS, MAX_PERMUTATIONS, MAX_RESAMPLES
 from gpu_mifs._helpers.threads import MAX_THREADS
-from gpu_mifs.binning.spec import parse_spec
+from gpu_mifs.binning.spec import MDL, parse_spec
 from gpu_mifs.errors import OptionError, suggestion
 from gpu_mifs.inputs.delimited.options import CsvOptions
 
@@ -25,10 +25,11 @@ TEXT_OPTIONS = ("columns", "token_pattern", "stop_words", "max_df", "char_ngrams
 SHANNON_WITHIN = 1e-7  # of order 1, as np.arange makes
 
 # The groups of options. A call takes some of them.
-INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, CLASSES, PAIRS, GREEDY = range(10)
+INPUT, BINNING, RUNNING, ORDER, TIES, MEASURE, TEST, SEED, GIVEN, CLASSES, PAIRS, GREEDY = range(12)
 PACKING = (INPUT, BINNING, RUNNING)
-SCORING = (*PACKING, ORDER, TIES, MEASURE, TEST)
-SELECTING = (*PACKING, ORDER, TIES, MEASURE, GREEDY)
+RANKING = (*PACKING, ORDER, TIES, MEASURE)
+SCORING = (*RANKING, GIVEN, TEST, SEED)
+SELECTING = (*RANKING, GIVEN, GREEDY, SEED)
 
 
 def _option(group: int, default: Any, help: str, **metadata: Any) -> Any:
@@ -48,7 +49,8 @@ class Options:
     permutations: int = _option(
         TEST, 0, "shuffles of the classes, for p-values", within=(0, MAX_PERMUTATIONS)
     )
-    seed: int = _option(TEST, 0, "of the shuffles", within=(0, 2**63 - 1))
+    seed: int = _option(SEED, 0, "of the shuffles, or of the half-samples", within=(0, 2**63 - 1))
+    given: Sequence[str | int] = _option(GIVEN, (), "a column to control for, such as age")
 
     direction: str = _option(
         CLASSES, "for", "the words that lead a class's ranking", choices=("for", "against", "both")
@@ -61,14 +63,23 @@ class Options:
     beta: float = _option(GREEDY, 1.0, "the weight of redundancy in mifs")
     include: Sequence[str | int] = _option(GREEDY, (), "a feature to start from")
     exclude: Sequence[str | int] = _option(GREEDY, (), "a feature to leave out")
+    resamples: int = _option(
+        GREEDY,
+        0,
+        "half-samples to select from again, to see how stable the picks are",
+        within=(0, MAX_RESAMPLES),
+    )
 
-    bins: str = _option(BINNING, "auto", "auto, auto:K, presence, categorical, quantile:K, width:K or width")
+    bins: str = _option(
+        BINNING, "auto", "auto, auto:K, presence, categorical, quantile:K, width:K, width or mdl"
+    )
     column_bins: Mapping[str | int, str] | None = _option(BINNING, None, "NAME=SPEC: the bins of one feature")
     target_bins: str = _option(BINNING, "auto", "the bins of the target")
     missing: str = _option(
         BINNING, "level", "what missing values do", choices=("level", "pairwise", "complete")
     )
 
+    sample_weight: Any = _option(INPUT, None, "the column that says how much each row counts")
     drop: Sequence[str] = _option(INPUT, (), "a column of a table that is no feature, such as an ID")
     text: str | Sequence[str] | None = _option(INPUT, None, "a column of documents, whose words are features")
     columns: str | Sequence[str] | None = _option(
@@ -162,7 +173,7 @@ class Options:
         if not 0 <= self.beta < math.inf:
             raise OptionError(f"beta must be 0 or more, and finite, not {self.beta}")
         self._set("fdr", discovery_rate(self.fdr))
-        for name in ("include", "exclude", "drop", "date_parts"):
+        for name in ("include", "exclude", "drop", "date_parts", "given"):
             self._set(name, listed(name, getattr(self, name)))
         if unknown := [part for part in self.date_parts if part not in DATE_PARTS]:
             raise OptionError(f"date_parts has no {unknown[0]!r}; {suggestion(str(unknown[0]), DATE_PARTS)}")
@@ -172,7 +183,9 @@ class Options:
         if self.client is not None and not hasattr(self.client, "scheduler_info"):
             raise OptionError("client must be a dask.distributed.Client, such as Client('tcp://host:8786')")
         parse_spec(self.bins)
-        parse_spec(self.target_bins, "target_bins")
+        if parse_spec(self.target_bins, "target_bins") == MDL:
+            raise OptionError("target_bins='mdl' would cut the target by itself; use another rule")
+        self._check_conditions()
         if not isinstance(self.column_bins, Mapping | None):
             raise OptionError("column_bins must map names or indices to specs, as in {'age': 'quantile:5'}")
         for column, spec in (self.column_bins or {}).items():
@@ -186,6 +199,30 @@ class Options:
             raise OptionError(f"label_separator must be some text, such as ',', not {self.label_separator!r}")
         if not isinstance(self.labels, str | os.PathLike | None):
             raise OptionError("labels must be the path of a file; pass an array of classes as y")
+
+    def _check_conditions(self) -> None:
+        if self.resamples == 1:
+            raise OptionError("resamples must be 2 or more, such as 50, since their picks are compared")
+        if isinstance(self.sample_weight, Integral):  # a frame's column may have a number
+            self._set("sample_weight", str(self.sample_weight))
+        if not all(isinstance(own, str | Integral) and not isinstance(own, bool) for own in self.given) or (
+            len(set(self.given)) < len(self.given)
+        ):
+            raise OptionError("given must name columns of X, each once; to control for an array, add it to X")
+
+    @property
+    def weight_columns(self) -> tuple[str, ...]:
+        """The column that `sample_weight` names, if it names one."""
+        return (self.sample_weight,) if isinstance(self.sample_weight, str) else ()
+
+    @property
+    def given_columns(self) -> tuple[str, ...]:
+        """The columns to control for that must be read beside the documents."""
+        return tuple(own for own in self.given if isinstance(own, str)) if self.texts else ()
+
+    @property
+    def bins_see_classes(self) -> bool:
+        return sees_classes(self.bins, self.column_bins)
 
     def _check_text(self) -> None:
         texts = _column_names("text", self.text)
@@ -225,10 +262,11 @@ class Options:
 
     def _choose_defaults(self, selects: bool) -> None:
         """Of the options whose default depends on others. A published method keeps its published formula."""
+        knows_chance = self.alpha == 1 and not self.bins_see_classes
         if not self.method:
-            self._set("method", "classwise" if self.alpha == 1 else "mrmr")
+            self._set("method", "classwise" if knows_chance else "mrmr")
         if not self.measure:
-            corrects = self.alpha == 1 and (not selects or self.method == "classwise")
+            corrects = knows_chance and (not selects or self.method == "classwise")
             self._set("measure", "corrected_mi" if corrects else "mi")
 
     def _check_together(self) -> None:
@@ -236,6 +274,18 @@ class Options:
             raise OptionError(
                 f"measure={self.measure!r} exists only at alpha=1; use measure='mi' for other orders"
             )
+        if self.given and self.alpha != 1 and self.side != "class":
+            raise OptionError("away from alpha=1, given exists only with side='class'")
+        if self.given and self.pairs:
+            raise OptionError("pairs are not searched under given; leave one out")
+        for what, is_asked in (
+            ("method='classwise'", self.method == "classwise"),
+            ("measure='corrected_mi'", self.measure == "corrected_mi"),
+            ("permutations", self.permutations),
+            ("pairs=True", self.pairs),
+        ):
+            if is_asked:
+                self.require_chance(what)
         given = [name for name in TEXT_OPTIONS if getattr(self, name) != _FIELDS[name].default]
         if self.text is None and given:
             raise OptionError(f"{given[0]} applies to documents; name their column with text")
@@ -246,11 +296,20 @@ class Options:
                 raise OptionError(f"words are scored by presence; leave out bins={self.bins!r}")
             self._set("bins", "presence")
 
+    def require_chance(self, what: str) -> None:
+        """Refuses `what`, which compares scores with chance, if the bins have seen the classes."""
+        if self.bins_see_classes:
+            raise OptionError(
+                f"{what} does not go with bins='mdl': cuts that have seen the classes beat chance even on "
+                "noise; leave one out"
+            )
+
     def effective(self, groups: Iterable[int]) -> dict[str, Any]:
         """The options of these groups that decide a result, as plain values."""
         names = option_names(set(groups) - {RUNNING})
         values = {name: getattr(self.csv if name in _CSV_NAMES else self, name) for name in names}
         unsaid = {"names", "labels", *set(_CSV_NAMES).difference(self.csv_names())}
+        unsaid |= set() if self.weight_columns else {"sample_weight"}
         return {name: _plain(value) for name, value in values.items() if name not in unsaid}
 
 
@@ -261,6 +320,11 @@ _MENDS = {  # for what is often given as an option to a call that has none such
     "fdr": "score with permutations=200 and call .keep(fdr=...), or use select",
 }
 _CSV_NAMES = tuple(option.name for option in fields(CsvOptions))
+
+
+def sees_classes(bins: str, column_bins: Mapping[str | int, str] | None) -> bool:
+    """Whether any feature is cut with an eye on the classes."""
+    return MDL.rule in (bins, *(column_bins or {}).values())
 
 
 def option_names(groups: Iterable[int]) -> list[str]:

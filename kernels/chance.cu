@@ -44,10 +44,10 @@ __global__ void expected_terms(const double* __restrict__ margins, i64 count, do
     terms[item] = total / weights;
 }
 
-__device__ __forceinline__ double approximate_term(double a, double b, double n) {
-    const double others = (a - 1) * (b - 1) / (n - 1), t = 1 / (1 + others);
-    const double variance = others * (n - a) * (n - b) / ((n - 1) * fmax(n - 2, 1.0));
-    return a * b / n * (log(1 + others) - variance * t * t * (0.5 + t * (1.0 / 3 - t / 2))) * BITS_IN_NAT;
+__device__ __forceinline__ double approximate_term(double a, double b, double n, double unit) {
+    const double row = fmin(fmin(a, b), unit), others = (a - row) * (b - row) / ((n - row) * row), t = 1 / (1 + others);
+    const double variance = others * (n - a) * (n - b) / ((n - row) * fmax(n - 2 * row, row));
+    return a * b / n * (log(row * (1 + others)) - variance * t * t * (0.5 + t * (1.0 / 3 - t / 2))) * BITS_IN_NAT;
 }
 
 // Lowers the gains of each feature's pairs, and gives their weighted sum. `counts` is conditions by classes by
@@ -58,7 +58,7 @@ __global__ void lower_gains(const int* __restrict__ counts, const int* __restric
                             const i64* __restrict__ terms, int listed, double scale,
                             const i64* __restrict__ starts, const i64* __restrict__ stops,
                             const int* __restrict__ classes, double* gains, int* rivals,
-                            const double* __restrict__ weights, int pick, double noise, double* sums) {
+                            const double* __restrict__ weights, double unit, int pick, double noise, double* sums) {
     const i64 feature = thread_in_grid() / WARP;
     if (feature >= features) return;
     const i64 slots = offsets[features], first = offsets[feature], last = offsets[feature + 1];
@@ -79,7 +79,8 @@ __global__ void lower_gains(const int* __restrict__ counts, const int* __restric
                 rows_left -= level;
                 if (level == 0 || level == rows) continue;
                 gain += (term(both, terms, listed, scale) + term(level - both, terms, listed, scale)) / scale -
-                        (approximate_term(level, class_rows, rows) + approximate_term(level, rows - class_rows, rows));
+                        (approximate_term(level, class_rows, rows, unit) +
+                         approximate_term(level, rows - class_rows, rows, unit));
             }
         }
         gain /= all_rows;

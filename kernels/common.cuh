@@ -68,6 +68,14 @@ __device__ __forceinline__ Piece piece_of_block(const i64* pieces) {
     return {own[0], own[1], own[2]};
 }
 
+// The weights of the rows of some features. `rows` has the row of each value, or else `starts` has the place of
+// each feature's first. A null `units` gives every row the weight 1.
+struct Weights {
+    const int* units;
+    const int* rows;
+    const i64* starts;
+};
+
 // The block's threads share the values from start to stop, in 16-byte loads wherever those are aligned.
 template <class Value, class Visit>
 __device__ __forceinline__ void for_each_value(const Value* values, i64 start, i64 stop, Visit visit) {
@@ -75,11 +83,22 @@ __device__ __forceinline__ void for_each_value(const Value* values, i64 start, i
     const i64 to_boundary = (16 - (u64)(values + start) % 16) % 16 / sizeof(Value);
     const i64 head = start + to_boundary < stop ? start + to_boundary : stop;
     const i64 tail = head + (stop - head) / WIDTH * WIDTH;
-    for (i64 place = start + threadIdx.x; place < head; place += blockDim.x) visit(values[place]);
+    for (i64 place = start + threadIdx.x; place < head; place += blockDim.x) visit(values[place], place);
     for (i64 place = head + (i64)threadIdx.x * WIDTH; place < tail; place += (i64)blockDim.x * WIDTH) {
         const Vector<Value> vector = *(const Vector<Value>*)(values + place);
 #pragma unroll
-        for (int item = 0; item < WIDTH; ++item) visit(vector[item]);
+        for (int item = 0; item < WIDTH; ++item) visit(vector[item], place + item);
     }
-    for (i64 place = tail + threadIdx.x; place < stop; place += blockDim.x) visit(values[place]);
+    for (i64 place = tail + threadIdx.x; place < stop; place += blockDim.x) visit(values[place], place);
+}
+
+// As `for_each_value`, but `visit` takes each value and its weight. The loop without weights is its own.
+template <class Value, class Visit>
+__device__ __forceinline__ void for_each_weighted(const Value* values, i64 feature, i64 start, i64 stop,
+                                                  Weights weights, Visit visit) {
+    if (!weights.units) return for_each_value(values, start, stop, [&](Value value, i64) { visit(value, 1u); });
+    const i64 first = weights.starts[feature];
+    for_each_value(values, start, stop, [&](Value value, i64 place) {
+        visit(value, (u32)weights.units[weights.rows ? weights.rows[place] : place - first]);
+    });
 }

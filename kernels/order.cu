@@ -1,17 +1,19 @@
-// Exact order statistics. Every kernel but the last takes one block for each piece.
+// Exact order statistics. Every kernel but the last takes one block for each piece, and the fields of `Weights`.
 
 // extents[feature] comes zeroed and gets: known values, negative ones, ~lowest key, highest key.
 template <class Value>
-__global__ void extent(const Value* __restrict__ values, const i64* __restrict__ pieces, u64* extents) {
+__global__ void extent(const Value* __restrict__ values, const i64* __restrict__ pieces,
+                       const int* __restrict__ units, const int* __restrict__ rows, const i64* __restrict__ starts,
+                       u64* extents) {
     typedef decltype(key_of(Value())) Key;
     const Piece piece = piece_of_block(pieces);
     u32 known = 0, negative = 0;
     Key lowest = ~(Key)0, highest = 0;
-    for_each_value(values, piece.start, piece.stop, [&](Value value) {
+    for_each_weighted(values, piece.feature, piece.start, piece.stop, {units, rows, starts}, [&](Value value, u32 weight) {
         if (is_missing(value)) return;
         const Key key = key_of(value);
-        known += 1;
-        negative += key < key_of(Value(0));
+        known += weight;
+        negative += key < key_of(Value(0)) ? weight : 0;
         lowest = key < lowest ? key : lowest;
         highest = key > highest ? key : highest;
     });
@@ -57,8 +59,9 @@ __device__ __forceinline__ bool add_to_tally(u64* keys, u32* counts, int slots, 
 // Counts each feature's distinct values into its `slots + 1` keys (which come FREE) and counts, or sets
 // its `overflowed`. A continuous feature overflows within its first values, and the rest is not read.
 template <class Value>
-__global__ void tally(const Value* __restrict__ values, const i64* __restrict__ pieces, int slots, u64* keys,
-                      u32* counts, int* overflowed) {
+__global__ void tally(const Value* __restrict__ values, const i64* __restrict__ pieces,
+                      const int* __restrict__ units, const int* __restrict__ rows, const i64* __restrict__ starts,
+                      int slots, u64* keys, u32* counts, int* overflowed) {
     __shared__ u64 own_keys[MOST_TALLY_SLOTS + 1];
     __shared__ u32 own_counts[MOST_TALLY_SLOTS + 1];
     constexpr bool BYTES = sizeof(Value) == 1;  // a byte is its own slot
@@ -73,9 +76,10 @@ __global__ void tally(const Value* __restrict__ values, const i64* __restrict__ 
     bool full = false;
     const i64 step = BYTES ? piece.stop - piece.start : (i64)blockDim.x * 128 / sizeof(Value);
     for (i64 start = piece.start; start < piece.stop && !full; start += step) {
-        for_each_value(values, start, start + step < piece.stop ? start + step : piece.stop, [&](Value value) {
-            if constexpr (BYTES) atomicAdd(own_counts + value, 1u);
-            else if (!full && !is_missing(value)) full = !add_to_tally(own_keys, own_counts, slots, key_of(value), 1);
+        const i64 stop = start + step < piece.stop ? start + step : piece.stop;
+        for_each_weighted(values, piece.feature, start, stop, {units, rows, starts}, [&](Value value, u32 weight) {
+            if constexpr (BYTES) atomicAdd(own_counts + value, weight);
+            else if (!full && !is_missing(value)) full = !add_to_tally(own_keys, own_counts, slots, key_of(value), weight);
         });
         full = __syncthreads_or(full);
     }
@@ -95,6 +99,7 @@ constexpr int MOST_RANKS = 32;
 // histogram of the first of them. Takes ranks * DIGITS counters of dynamic shared memory.
 template <class Value>
 __global__ void count_digits(const Value* __restrict__ values, const i64* __restrict__ pieces,
+                             const int* __restrict__ units, const int* __restrict__ rows, const i64* __restrict__ starts,
                              const u64* __restrict__ prefixes, int ranks, int shift, u32* histograms) {
     typedef decltype(key_of(Value())) Key;
     extern __shared__ u32 digits[];
@@ -118,11 +123,11 @@ __global__ void count_digits(const Value* __restrict__ values, const i64* __rest
     }
     __syncthreads();
 
-    for_each_value(values, piece.start, piece.stop, [&](Value value) {
+    for_each_weighted(values, piece.feature, piece.start, piece.stop, {units, rows, starts}, [&](Value value, u32 weight) {
         const Key upper = key_of(value) >> shift, prefix = upper / DIGITS;
         int rank = first_rank[hash_of(prefix)];
         while (rank != END && own_prefixes[rank] != prefix) rank = next_rank[rank];
-        if (rank != END && !is_missing(value)) atomicAdd(digits + rank * DIGITS + upper % DIGITS, 1u);
+        if (rank != END && !is_missing(value)) atomicAdd(digits + rank * DIGITS + upper % DIGITS, weight);
     });
     __syncthreads();
 

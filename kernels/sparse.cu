@@ -1,5 +1,5 @@
 // Checks and joint histograms of compressed sparse matrices. `counts` is contexts by cells by slots and
-// comes zeroed. Without `has_codes`, every entry is level 1.
+// comes zeroed. Without `codes` every entry is level 1, and without `units` every row counts once.
 
 // faults[0] is set if an index is out of range, and faults[1] if one fails to rise. A warp takes a line.
 template <class Index>
@@ -19,22 +19,23 @@ __global__ void check_indices(const i64* __restrict__ pointers, i64 lines, const
 }
 
 // CSR, one context. A warp takes a row, so its reads are coalesced and no two of its lanes share a counter.
-// The counters of a vocabulary stay in the L2 cache. With `has_held`, only the rows `held` are read.
-// With `has_slots`, first_slots[column] is the column's first slot, or negative to pass it over.
+// The counters of a vocabulary stay in the L2 cache. With `held`, only those rows are read.
+// With `first_slots`, its entry for a column is the column's first slot, or negative to pass it over.
 template <class Index, class Code>
 __global__ void count_rows(const i64* __restrict__ pointers, const Index* __restrict__ indices,
-                           const Code* __restrict__ codes, int has_codes, const int* __restrict__ first_slots,
-                           int has_slots, const int* __restrict__ held, int has_held,
+                           const Code* __restrict__ codes, const int* __restrict__ first_slots,
+                           const int* __restrict__ held, const int* __restrict__ units,
                            const int* __restrict__ cells, i64 rows, i64 slots, int* counts) {
     const i64 place = thread_in_grid() / WARP;
     if (place >= rows) return;
-    const i64 row = has_held ? held[place] : place;
+    const i64 row = held ? held[place] : place;
+    const int weight = units ? units[row] : 1;
     int* table = counts + cells[place] * slots;
     const i64 stop = pointers[row + 1];
     for (i64 entry = pointers[row] + threadIdx.x % WARP; entry < stop; entry += WARP) {
-        const i64 first = has_slots ? first_slots[indices[entry]] : indices[entry];
-        const int code = has_codes ? codes[entry] : 1;
-        if (first >= 0 && code) atomicAdd(table + first + code - 1, 1);
+        const i64 first = first_slots ? first_slots[indices[entry]] : indices[entry];
+        const int code = codes ? codes[entry] : 1;
+        if (first >= 0 && code) atomicAdd(table + first + code - 1, weight);
     }
 }
 
@@ -43,7 +44,8 @@ __global__ void count_rows(const i64* __restrict__ pointers, const Index* __rest
 // share a counter. One block for each piece; it counts in shared memory if its table fits `room` counters.
 template <class Index, class Code>
 __global__ void count_columns(const i64* __restrict__ pieces, const Index* __restrict__ rows,
-                              const Code* __restrict__ codes, int has_codes, const i64* __restrict__ offsets,
+                              const Code* __restrict__ codes, const int* __restrict__ units,
+                              const i64* __restrict__ offsets,
                               const int* __restrict__ keys, int contexts, int size, i64 slots, int room, int* counts) {
     extern __shared__ int table[];
     const Piece piece = piece_of_block(pieces);
@@ -55,11 +57,11 @@ __global__ void count_columns(const i64* __restrict__ pieces, const Index* __res
     const u32 items = (piece.stop - piece.start) * contexts;
     for (u32 item = threadIdx.x; item < items; item += blockDim.x) {
         const i64 entry = piece.start + item / contexts;
-        const int code = has_codes ? codes[entry] : 1;
+        const int code = codes ? codes[entry] : 1;
         if (!code) continue;
-        const int cell = keys[(i64)rows[entry] * contexts + item % contexts];
-        if (counters) atomicAdd(table + (code - 1) * size + cell, 1);
-        else atomicAdd(counts + cell * slots + first + code - 1, 1);
+        const int cell = keys[(i64)rows[entry] * contexts + item % contexts], weight = units ? units[rows[entry]] : 1;
+        if (counters) atomicAdd(table + (code - 1) * size + cell, weight);
+        else atomicAdd(counts + cell * slots + first + code - 1, weight);
     }
     __syncthreads();
 

@@ -16,13 +16,17 @@ EXPECTS_NOTES = pytest.mark.filterwarnings(
 
 
 def assert_same(got, wanted):
-    assert got.table.column_names == wanted.table.column_names
     assert (got.options, got.rows_left_out) == (wanted.options, wanted.rows_left_out)
-    for name, column in zip(wanted.table.column_names, wanted.table.columns, strict=True):
+    assert_same_table(got.table, wanted.table)
+
+
+def assert_same_table(got, wanted):
+    assert got.column_names == wanted.column_names
+    for name, column in zip(wanted.column_names, wanted.columns, strict=True):
         if pa.types.is_floating(column.type):
-            np.testing.assert_allclose(got.table[name], column, rtol=0, atol=1e-12, err_msg=name)
+            np.testing.assert_allclose(got[name], column, rtol=0, atol=1e-12, err_msg=name)
         else:
-            assert got.table[name].to_pylist() == column.to_pylist(), name
+            assert got[name].to_pylist() == column.to_pylist(), name
 
 
 def shard_rows():

@@ -218,6 +218,32 @@ def test_a_worker_that_is_slow_to_come_back_is_not_given_up():
         assert client.submit(os.getpid, pure=False).result(timeout=60) != killed
 
 
+def test_weights_conditions_half_samples_and_supervised_bins(client, table_folder):
+    frame, weights = split_data.mixed_table().to_pandas(), np.random.default_rng(0).random(split_data.ROWS)
+    for call, options in [
+        (gm.select, {"k": 3, "sample_weight": weights, "given": "flag", "resamples": 2}),
+        (gm.score, {"given": "flag", "permutations": 3}),
+        (gm.score, {"bins": "mdl", "sample_weight": "constant"}),
+    ]:
+        assert_same(
+            call(table_folder, "y", client=client, backend="numpy", **options),
+            call(table_folder, "y", **options),
+        )
+    collection, wanted = (
+        dd.from_pandas(frame.assign(w=weights), 3),
+        gm.score(frame, "y", sample_weight=weights),
+    )
+    for own in "w", collection["w"]:
+        got = gm.score(
+            collection if isinstance(own, str) else collection.drop(columns="w"),
+            "y",
+            sample_weight=own,
+            client=client,
+            backend="numpy",
+        )
+        split_data.assert_same_table(got.table, wanted.table)
+
+
 def test_a_truncated_shard_is_named(client, tmp_path):
     X, y = split_data.words()
     shard = split_data.write_words(tmp_path, X, y, ".npz") / "part-2.npz"

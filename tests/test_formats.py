@@ -81,9 +81,9 @@ def test_integers_with_exponents_in_matrix_market():
         read(written("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 1 1\n1 1 7\n"))
 
 
-def test_a_weighted_label_is_named():
-    with pytest.raises(gm.InputError, match=r"line 1: .*'1:0.5'.*weight"):
-        gm.score(FAULTS / "weighted_svmlight.txt")
+def test_a_weighted_label_is_read():
+    entropy = -0.2 * np.log2(0.2) - 0.8 * np.log2(0.8)
+    assert gm.score(FAULTS / "weighted_svmlight.txt", measure="mi").values == pytest.approx([entropy] * 2)
 
 
 @pytest.mark.parametrize(

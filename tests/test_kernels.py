@@ -60,6 +60,8 @@ def test_cuda_runs_every_kernel_and_instance(fresh):
     same_as_numpy(fresh, gm.select, numbers % 2, few % 2, k=2, method="jmi")
     same_as_numpy(fresh, gm.select, numbers + few[:, None] * 99, few, k=3)
     same_as_numpy(fresh, gm.score, numbers, few, alpha=2)
+    for classes in few, many:
+        same_as_numpy(fresh, gm.score, numbers % 3, classes, sample_weight=few + 1)
     for bins in "width:3", "width:40":  # from planes, and from lists
         got, wanted = (
             gm.score_pairs(numbers, few, bins=bins, backend=own).values for own in (fresh, "numpy")
@@ -128,6 +130,15 @@ def test_cuda_reductions(fresh, features, alpha, side):
     np.testing.assert_allclose(got.values, wanted.values, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("row", [5, 3000, 4100], ids=["sampled", "in a vector", "in the tail"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cuda_notices_a_byte_that_its_sample_did_not_foresee(cuda, row, weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 4, (4101, 3), np.uint8), rng.integers(0, 2, 4101)
+    X[row, 1] = 9
+    same_as_numpy(cuda, gm.score, X, y, sample_weight=y + 1 if weighted else None)
+
+
 def test_cuda_repeats_itself_exactly(cuda):
     rng = np.random.default_rng(0)
     packed = gm.pack(rng.lognormal(size=(5000, 9)), rng.integers(0, 5, 5000), backend=cuda)
@@ -147,7 +158,7 @@ def test_cuda_launch_refuses_a_wrong_array(cuda):
     pieces, extents = xp.zeros((1, 3), np.int64), xp.zeros((1, 4), np.uint64)
     for values in (xp.zeros(4, np.int16), xp.zeros(4)[::2], np.zeros(4)):
         with pytest.raises(TypeError, match="argument 0 of extent"):
-            cuda.launch("extent", (1,), 32, values, pieces, extents)
+            cuda.launch("extent", (1,), 32, values, pieces, None, None, None, extents)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])

@@ -26,8 +26,8 @@ def example(rows=1500, seed=0):
     return X.astype(np.uint8), (X[:, 0] + rng.integers(0, 2, rows)) % CLASSES
 
 
-def packed_as(layout, X, y, backend):
-    packed = gm.pack(LAYOUTS[layout](X), y, bins="categorical", backend=backend).resident
+def packed_as(layout, X, y, backend, **options):
+    packed = gm.pack(LAYOUTS[layout](X), y, bins="categorical", backend=backend, **options).resident
     return packed.for_many_passes(packed.classes) if layout == "planes" else packed
 
 
@@ -74,19 +74,17 @@ def test_a_batch_of_two_shuffles(backend, layout):
     assert_counts(packed_as(layout, X, y, backend), contexts, X, shuffles)
 
 
-@pytest.mark.parametrize("layout", ["dense", "csr", "csc"])
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_whole_weights_count_as_repeated_rows(backend, layout):
     X, y = example()
-    weights = np.random.default_rng(1).integers(0, 4, len(y))
-    packed, repeated = packed_as(layout, X, y, backend), np.repeat(np.arange(len(y)), weights)
-    contexts = replace(packed.classes, weights=backend.upload(weights)).given(packed.codes(3))
-    cells = (X[:, 3] * CLASSES + y)[repeated]
-    np.testing.assert_array_equal(to_host(contexts.in_every_row().totals).ravel(), np.bincount(cells))
-    for block, _, counts in packed.count(contexts):
-        table = np.zeros((contexts.size, block.slots.total), int)
-        table[to_host(counts.cell), to_host(counts.slot)] = to_host(counts.count)
-        wanted = [by_hand(X[repeated, feature], cells, contexts.size) for feature in block.features]
-        np.testing.assert_array_equal(table, np.hstack(wanted))
+    weights = np.random.default_rng(1).integers(1, 4, len(y))
+    packed, repeated = (
+        packed_as(layout, X, y, backend, sample_weight=weights),
+        np.repeat(np.arange(len(y)), weights),
+    )
+    contexts, cells = packed.classes.given(packed.codes(3)), (X[:, 3] * CLASSES + y)[repeated]
+    np.testing.assert_array_equal(to_host(contexts.totals).ravel(), np.bincount(cells))
+    assert_counts(packed, contexts, X[repeated], [cells])
 
 
 @pytest.mark.parametrize("backend", ["numba", "cuda"], indirect=True)

@@ -99,7 +99,7 @@ def test_every_option_of_select_is_a_parameter_with_its_default():
         name: getattr(Options, name)
         for name in set(option_names(SELECTING))
         - NOT_FOR_PIPELINES
-        - {*TEXT_OPTIONS, "label_separator", "transpose", "sheet"}
+        - {*TEXT_OPTIONS, "label_separator", "transpose", "sheet", "sample_weight"}
     }
     assert MISelector().get_params() == expected | {"k": inspect.signature(gm.select).parameters["k"].default}
 

@@ -84,7 +84,7 @@ def test_compressed(read, suffix, module):
         (b"1 4294967296:1", "over the limit"),
         (b"1 4:1 2:1 4:2", "id 4 occurs twice"),
         (b"1,2.5 4:1", "'1,2.5' is several labels"),
-        (b"4:1 5:1", "no label before '4:1'"),
+        (b"4:x 5:1", "the weight 'x' after the label"),
         (b"spam 4:1", "the label 'spam' is not a number"),
         (b"1 4:1 5:", "'5:' is not"),
         (b"1 4 1", "'4' is not"),
@@ -111,8 +111,8 @@ def test_no_rows_and_an_endless_line(read, monkeypatch):
 
 
 def read_plainly(content):
-    """Labels and {name: value} rows, or a ValueError."""
-    labels, rows = [], []
+    """Labels, {name: value} rows and weights, or a ValueError."""
+    labels, rows, weights = [], [], []
     for line in content.splitlines():
         if fields := re.sub(rb"^ (?=\d+:)", b", ", line.partition(b"#")[0]).split():
             pairs = [field.split(b":") for field in fields[1:]]
@@ -120,19 +120,18 @@ def read_plainly(content):
             row = {str(int(id)): float(value) for id, value in pairs if id.isdigit() and int(id) < 2**32}
             if len(row) != len(pairs):
                 raise ValueError
-            several = b"," in fields[0]
-            labels.append(
-                [int(own) for own in fields[0].split(b",") if own] if several else [float(fields[0])]
-            )
+            label, has_weight, weight = fields[0].partition(b":")
+            weights.append(float(weight) if has_weight else 1)
+            labels.append([int(own) for own in label.split(b",") if own] if b"," in label else [float(label)])
             rows.append({name: value for name, value in row.items() if value})
-    return labels, rows
+    return labels, rows, weights
 
 
 def test_fuzzed_files_read_as_a_plain_parser_reads_them(read):
     rng = random.Random(1)
     pieces = [*(bytes([byte]) for byte in b"019 \t\r\n:#.,+-eq\0\xff"), b"", b"9" * 12, "é".encode()]
     for _ in range(300):
-        content = bytearray(b"1 qid:2 1:1 20:0.5\n-1 3:1e3 2:7 # note\n0\n2 5:1\n")
+        content = bytearray(b"1 qid:2 1:1 20:0.5\n-1 3:1e3 2:7 # note\n0\n2:0.5 5:1\n")
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(content))
             content[at : at + rng.randrange(3)] = rng.choice(pieces)
@@ -147,4 +146,5 @@ def test_fuzzed_files_read_as_a_plain_parser_reads_them(read):
         assert (
             [own if isinstance(own, list) else [own] for own in data.target.tolist()],
             rows,
+            [1] * len(rows) if data.weights is None else data.weights.tolist(),
         ) == expected, content

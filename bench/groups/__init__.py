@@ -12,6 +12,7 @@ GROUPS = (
     "text",
     "select",
     "significance",
+    "conditions",
     "pairs",
     "shapes",
     "interfaces",

@@ -22,7 +22,6 @@ from bench.harness import (
     race,
 )
 from bench.rivals import stock_cupy
-from gpu_mifs.packing.sparse_blocks import SparseBlock
 
 LEVELS = 10
 K, RIVAL_K = 100, 5  # each of the rival's steps costs the same, so a few give its time
@@ -133,8 +132,7 @@ def _works(name: str, call: Callable[..., Any], X: Any, y: Any, target: Target, 
 
     def on_packed() -> Any:
         for block in packed.resident.blocks if packed.resident else ():
-            if isinstance(block, SparseBlock):
-                block.class_counts = None  # it would answer from its first count
+            block.class_counts = None  # it would answer from its first count
         return call(packed)
 
     return [

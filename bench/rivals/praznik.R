@@ -1,6 +1,7 @@
 # Loads the data once, then times each praznik call named on standard input: "FUNCTION [K]".
 # Arguments: folder, rows, features, and "double" or "integer". Each answer is one line:
 # the seconds, then the scores in bits or the picks counted from 0. A matrix is not printed.
+# cmiScores is given the first feature.
 library(praznik)
 arguments <- commandArgs(trailingOnly = TRUE)
 rows <- as.integer(arguments[2])
@@ -26,7 +27,8 @@ while (length(request <- readLines(requests, 1))) {
   words <- strsplit(request, " ")[[1]]
   call <- match.fun(words[1])
   start <- Sys.time()
-  result <- if (length(words) == 1) call(X, y) else call(X, y, k = as.integer(words[2]))
+  result <- if (words[1] == "cmiScores") call(X, y, X[[1]])
+    else if (length(words) == 1) call(X, y) else call(X, y, k = as.integer(words[2]))
   seconds <- as.numeric(Sys.time() - start, units = "secs")
   values <- if (is.list(result)) result$selection - 1 else if (!is.matrix(result)) result / log(2)
   cat(sprintf("%.17g", c(seconds, values)), "\n")

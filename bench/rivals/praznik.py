@@ -37,6 +37,12 @@ class Praznik(ExitStack):
             return Rival("praznik miScores (equal width only)", run)
         return Rival("praznik miScores", run, agreement.same_scores)
 
+    def scoring_given_first(self) -> Rival:
+        def agree(ours: np.ndarray, theirs: np.ndarray) -> None:
+            agreement.same_scores(ours[1:], theirs[1:])
+
+        return Rival("praznik cmiScores", partial(self._call, "cmiScores"), agree)
+
     def selecting(self, method: str, k: int) -> Rival:
         agree = partial(agreement.same_picks, X=self.X, y=self.y, method=method, bins="categorical")
         return Rival(f"praznik {method.upper()}", partial(self._call, f"{method.upper()} {k}"), agree)

@@ -24,6 +24,7 @@ from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
+from gpu_mifs.binning.supervised import Ordered, Splits, best_splits
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
@@ -136,6 +137,14 @@ class Backend(ABC):
         """As `Statistics.at`, without sorting; None where that is not possible."""
         return None
 
+    def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
+        """As `supervised.best_splits`."""
+        return best_splits(self.xp, ordered, starts, stops, terms)
+
+    def take_rows(self, codes: Array, rows: Array, out: Array) -> None:
+        """Copies some rows of dense codes, which are features by rows, to the start of each line of `out`."""
+        out[:, : len(rows)] = codes.take(rows, axis=1)
+
     @abstractmethod
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
         """Writes the codes of the columns `which` to the flat `out`, each at its `out_starts`."""
@@ -175,8 +184,8 @@ class Backend(ABC):
     def copy_runs(
         self, source: Array, starts: Array, lengths: Array, out: Array, out_starts: Array, add: int
     ) -> None:
-        """Copies runs of a host array to their places in `out`, and adds `add` to each value."""
-        places, run = ranges(starts, lengths)
+        """Copies runs of an array to their places in `out`, and adds `add` to each value."""
+        places, run = ranges(starts, lengths, self.xp)
         out[places + (out_starts - starts)[run]] = source[places] + add if add else source[places]
 
     def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
@@ -211,6 +220,14 @@ class Backend(ABC):
     @abstractmethod
     def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
         """Returns the int32 counts of a batch, as contexts by cells by slots."""
+
+    def likely_levels(self, layout: DenseCodes) -> int | None:
+        """Guesses, from a few rows, a number that all bytes are under. None where a look at all is cheap."""
+        return None
+
+    def count_if_within(self, block: Batch[DenseCodes], classes: Contexts) -> Array | None:
+        """Counts bytes into `likely_levels`, as classes by slots. Returns None if one lies beyond them."""
+        raise NotImplementedError("only a back end that guesses levels is asked to count within them")
 
     @abstractmethod
     def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:

@@ -36,8 +36,12 @@ class NumpyBackend(Backend):
                 known = values == values
                 if not known.all():  # fmin does not skip a signalling NaN, such as R's NA
                     values = np.where(known, values, np.nan)
+                negative = values < 0
+                if columns.weights is not None:
+                    weights = columns.weights[columns.take(batch).listed(np)[1]]
+                    known, negative = known * weights, negative * weights
                 part.known[filled] = np.add.reduceat(known, starts, dtype=np.int32)
-                part.negative[filled] = np.add.reduceat(values < 0, starts, dtype=np.int32)
+                part.negative[filled] = np.add.reduceat(negative, starts, dtype=np.int32)
                 part.lowest[filled] = np.fmin.reduceat(values, starts)
                 part.highest[filled] = np.fmax.reduceat(values, starts)
             parts.append(part)
@@ -65,14 +69,14 @@ class NumpyBackend(Backend):
     def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
         counts = self._zero_counts(block, contexts)
         for table, cells in zip(counts, contexts.cells, strict=True):
-            _count_dense(block, cells, table)
+            _count_dense(block, cells, contexts.units, table)
         return counts
 
     def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
         counts, layout = self._zero_counts(block, contexts), block.layout
         matrix = self.by_column(layout) if layout.by_row is None else self.by_row(layout)
         for table, cells in zip(counts, contexts.cells, strict=True):
-            _count_sparse(block, matrix, cells, contexts.held, table)
+            _count_sparse(block, matrix, cells, contexts, table)
         return counts
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
@@ -149,7 +153,7 @@ class NumpyBackend(Backend):
                 own = class_[batch][pair]
                 rows = condition_rows.repeat(len(level))
                 margins = counts[:, own, level], level_rows[:, level], totals[:, own], rows
-                shares = level_gains(terms, *(margin.ravel() for margin in margins))
+                shares = level_gains(terms, gains.unit, *(margin.ravel() for margin in margins))
                 found[batch] = np.bincount(pair, shares.reshape(len(totals), -1).sum(axis=0))
             return found / condition_rows.sum()
 
@@ -181,24 +185,25 @@ def _cuts_below(values: Array, columns: Columns, edges: Array, first: Array, cou
     return codes
 
 
-def _count_dense(block: Batch[DenseCodes], cells: Array, table: Array) -> None:
+def _count_dense(block: Batch[DenseCodes], cells: Array, units: Array | None, table: Array) -> None:
     layout = block.layout
     for batch in batches_within(np.full(len(block), layout.rows), STEP):
         levels = block.levels[batch]
         first = np.cumsum(levels) - levels
         keys = layout.codes[block.columns[batch], : layout.rows] + first[:, None]
         keys += cells * levels.sum()
-        counts = np.bincount(keys.ravel(), minlength=len(table) * levels.sum()).reshape(len(table), -1)
+        weights = None if units is None else np.tile(units, len(levels))
+        counts = np.bincount(keys.ravel(), weights, len(table) * levels.sum()).reshape(len(table), -1)
         table[:, block.slot_offsets[batch.start] : block.slot_offsets[batch.stop]] = np.delete(
             counts, first, 1
         )
 
 
 def _count_sparse(
-    block: Batch[SparseCodes], matrix: Compressed, cells: Array, held: Array | None, table: Array
+    block: Batch[SparseCodes], matrix: Compressed, cells: Array, contexts: Contexts, table: Array
 ) -> None:
     layout, (pointers, indices, data) = block.layout, matrix
-    by_row = matrix is layout.by_row
+    by_row, held, units = matrix is layout.by_row, contexts.held, contexts.units
     lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
     lengths = pointers[lines + 1] - pointers[lines]
     for batch in batches_within(lengths, max(STEP, table.size)):
@@ -212,9 +217,14 @@ def _count_sparse(
         first = column if block.first_slots is None else block.first_slots[column]
         code = 1 if data is None else data[entry]
         keys = cell * np.int64(table.shape[1]) + (first + (code - np.int32(1)))
-        if block.first_slots is not None or data is not None:
-            keys = keys[(first >= 0) & (code > 0)]
-        table += np.bincount(keys, minlength=table.size).reshape(table.shape)
+        counted: Array = (
+            slice(None) if block.first_slots is None and data is None else (first >= 0) & (code > 0)
+        )
+        weights = None
+        if units is not None:
+            weights = (np.repeat(units[own], sizes) if by_row else units[indices[entry]])[counted]
+        counts = np.bincount(keys[counted], weights, table.size).reshape(table.shape)
+        np.add(table, counts, out=table, casting="unsafe")
 
 
 def _with_level_zero(tables: Tables) -> tuple[Array, Array]:

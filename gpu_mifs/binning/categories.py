@@ -4,21 +4,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpu_mifs._helpers.arrays import Array, code_dtype
+from gpu_mifs._helpers.arrays import Array, code_dtype, to_host
 from gpu_mifs._helpers.arrow import filled, to_arrow, to_numpy
 from gpu_mifs.binning.fitted import LevelMap, Rule
+from gpu_mifs.binning.weights import Weights, unit_of
 
 POOL_ABOVE_LEVELS = 20
 POOL_BELOW_ROWS = 5
 
 
-def fit_categories(column: pa.ChunkedArray, pool_rare: bool) -> tuple[LevelMap, Array]:
+def fit_categories(
+    column: pa.ChunkedArray, pool_rare: bool, weights: Weights | None = None
+) -> tuple[LevelMap, Array]:
     """The level map of a category column, and the column's codes. Levels are in sorted order."""
     values, indices = dictionary_of(column)
-    counts = np.bincount(indices, minlength=len(values) + 1)
+    units = None if weights is None else to_host(weights.units)
+    counts = np.bincount(indices, units, len(values) + 1).astype(np.int64, copy=False)
     order = to_numpy(pc.sort_indices(values))
     order = order[counts[order] > 0]
-    rare = (counts[order] < POOL_BELOW_ROWS) & (pool_rare and len(order) > POOL_ABOVE_LEVELS)
+    rare = (counts[order] < POOL_BELOW_ROWS * unit_of(weights)) & (
+        pool_rare and len(order) > POOL_ABOVE_LEVELS
+    )
     codes = np.where(rare, np.count_nonzero(~rare), np.cumsum(~rare) - 1)
     rule = Rule.POOLED if rare.any() else Rule.CATEGORICAL
     pooled_share = counts[order[rare]].sum() / max(counts[order].sum(), 1)

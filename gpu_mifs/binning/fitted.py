@@ -22,6 +22,7 @@ class Rule(IntEnum):
     SPIKES = 4
     WIDTH = 5
     POOLED = 6
+    MDL = 7
 
     def label(self, bins: int) -> str:
         if self is Rule.SPIKES:
@@ -57,7 +58,7 @@ class Cuts:
     rules: Array
     bins: Array  # the K of each rule
     highest: Array  # each feature's largest value
-    missing: Array  # each feature's missing rows
+    missing: Array  # each feature's missing rows, or their weight
     presence: bool = False
 
     @property

@@ -24,7 +24,8 @@ class _Part(NamedTuple):
     bins: Any = 0
 
 
-def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
+def fit_cuts(statistics: Statistics, spec: Spec, rows: int, unit: float = 1) -> Cuts:
+    """Fits any rule but `mdl`. `rows` and the statistics count weights, of which `unit` make one row."""
     runs = None
     if spec.rule in ("auto", "categorical", "distinct"):
         runs = statistics.distinct(max(spec.values, spec.whole_values) or None)
@@ -35,13 +36,13 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int) -> Cuts:
     if spec.rule == "presence":
         parts = [_Part(everything, np.zeros(len(known), lowest.dtype), np.ones_like(known), Rule.PRESENCE)]
     elif runs is not None and spec.rule == "auto":
-        parts = _auto(statistics, runs, spec)
+        parts = _auto(statistics, runs, spec, unit)
     elif runs is not None:
         parts = [_between_values(runs, everything, Rule[spec.rule.upper()])]
     elif spec.rule == "quantile":
         parts = [_quantile(statistics, usable, spec.bins)]
     else:
-        parts = [_width(statistics, usable, spec.bins)]
+        parts = [_width(statistics, usable, spec.bins, unit)]
 
     lengths, bins = np.zeros_like(known), np.zeros_like(known)
     rules = np.full(len(known), Rule.DISTINCT, np.uint8)
@@ -95,11 +96,11 @@ def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
     return _Part(features, *_ragged_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
 
 
-def _auto(statistics: Statistics, runs: Runs, spec: Spec) -> list[_Part]:
+def _auto(statistics: Statistics, runs: Runs, spec: Spec, unit: float) -> list[_Part]:
     """`runs` lists the features that have few enough distinct values that they may keep each."""
     known = statistics.extent.known
     keeps_each = (runs.lengths > 0) | (known == 0)
-    dropped = _rare_word_weights(runs, known)
+    dropped = _rare_word_weights(runs, known, unit)
     if runs.values.dtype.kind == "f" and len(longer := np.flatnonzero(runs.lengths > spec.values)):
         own = runs.take(longer)
         dropped = np.append(dropped, longer[ragged_sums(own.values != np.floor(own.values), own.offsets) > 0])
@@ -108,14 +109,15 @@ def _auto(statistics: Statistics, runs: Runs, spec: Spec) -> list[_Part]:
         runs = runs.where(np.repeat(keeps_each, runs.lengths))
     parts = [_between_values(runs, np.flatnonzero(keeps_each), Rule.DISTINCT)]
     if len(others := np.flatnonzero(~keeps_each)):
-        parts.append(_quantile_with_spikes(statistics, others, spec.bins))
+        parts.append(_quantile_with_spikes(statistics, others, spec.bins, unit))
     return parts
 
 
-def _rare_word_weights(runs: Runs, known: Array) -> Array:
+def _rare_word_weights(runs: Runs, known: Array, unit: float) -> Array:
     """Features where one value dominates and most other rows are alone in their value."""
     lengths = runs.lengths
-    alone = ragged_sums(runs.counts == 1, runs.offsets)
+    is_alone = runs.counts <= int(1.5 * unit)
+    alone = ragged_sums(is_alone if unit == 1 else runs.counts * is_alone, runs.offsets)
     # Two values are presence already.
     features = np.flatnonzero((lengths > 2) & (alone > 0))
     if not len(features):
@@ -125,7 +127,7 @@ def _rare_word_weights(runs: Runs, known: Array) -> Array:
     return features[(10 * commonest >= DOMINANT_TENTHS * known) & (2 * alone[features] > known - commonest)]
 
 
-def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) -> _Part:
+def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int, unit: float) -> _Part:
     """Quantiles, where a value on which two or more cuts fall (a spike) gets a bin of its own."""
     rows = statistics.extent.known[features]
     ranks = _quantile_ranks(rows, bins)
@@ -147,8 +149,9 @@ def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) ->
         np.hstack([valid & spikes, spikes & (found.below > 0)]),
     )
     others = rows - (found.equal * spikes).sum(axis=1)
-    if len(recut := np.flatnonzero(has_spike & (others >= RECUT_ROWS))):
-        ranks = _quantile_ranks(others[recut], np.minimum(bins, others[recut] // ROWS_PER_RECUT_BIN))
+    if len(recut := np.flatnonzero(has_spike & (others >= RECUT_ROWS * unit))):
+        most_bins = (others[recut] // (ROWS_PER_RECUT_BIN * unit)).astype(np.int64)
+        ranks = _quantile_ranks(others[recut], np.minimum(bins, most_bins))
         for cut in np.flatnonzero(spikes[recut].any(axis=0)):
             # From a rank among the other rows to one among all rows: step over each spike, lowest first.
             passed = spikes[recut, cut, None] & (ranks >= found.below[recut, cut, None])
@@ -157,7 +160,7 @@ def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int) ->
         fresh_values, fresh_valid = values[recut], np.zeros_like(valid[recut])
         fresh_values[:, : ranks.shape[1]] = fresh.values
         fresh_valid[:, : ranks.shape[1]] = _splits(fresh, rows[recut]) & (
-            np.arange(1, ranks.shape[1] + 1) < (others[recut] // ROWS_PER_RECUT_BIN)[:, None]
+            np.arange(1, ranks.shape[1] + 1) < most_bins[:, None]
         )
         # Cutting afresh must not cost bins, as it would where few rows are left.
         plain, afresh = (
@@ -187,7 +190,7 @@ def _finite_range(statistics: Statistics, features: Array) -> tuple[Array, Array
 
 
 def _automatic_width_bins(
-    statistics: Statistics, features: Array, first: Array, rows: Array, span: Array
+    statistics: Statistics, features: Array, first: Array, rows: Array, span: Array, unit: float
 ) -> Array:
     """The larger of the Freedman-Diaconis and Sturges counts, from 2 to the number of rows."""
     places = np.maximum(rows - 1, 0)[:, None] * np.array([0.25, 0.75])
@@ -198,18 +201,20 @@ def _automatic_width_bins(
     np.put_along_axis(values, order, statistics.at(features, np.sort(ranks, axis=1)).values, axis=1)
     lower, upper, weight = values[:, ::2], values[:, 1::2], places % 1
     quartiles = np.where(lower == upper, lower, (1 - weight) * lower + weight * upper)
-    spread = quartiles[:, 1] - quartiles[:, 0]
+    spread, rows = quartiles[:, 1] - quartiles[:, 0], rows / unit
     freedman_diaconis = np.ceil(span / (2 * spread / rows ** (1 / 3)))
     bins = np.maximum(2, np.minimum(rows, np.fmax(freedman_diaconis, np.ceil(np.log2(rows) + 1))))
     return np.where(spread > 0, bins, 2).astype(np.int64)
 
 
 @np.errstate(over="ignore", divide="ignore", invalid="ignore")
-def _width(statistics: Statistics, features: Array, count: int) -> _Part:
+def _width(statistics: Statistics, features: Array, count: int, unit: float) -> _Part:
     first, rows, lowest, highest = _finite_range(statistics, features)
     span = highest - lowest
     bins = (
-        np.full(len(rows), count) if count else _automatic_width_bins(statistics, features, first, rows, span)
+        np.full(len(rows), count)
+        if count
+        else _automatic_width_bins(statistics, features, first, rows, span, unit)
     )
     offsets = offsets_of(bins - 1)
     owner = owners_of(offsets)

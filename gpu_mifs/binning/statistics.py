@@ -18,11 +18,13 @@ from gpu_mifs._helpers.caching import cached_property
 
 
 class Columns(NamedTuple):
-    """Feature i has values[starts[i]:stops[i]]. Only `values` lives on the back end. NaN is missing."""
+    """Feature i has values[starts[i]:stops[i]]. `starts` and `stops` are on the host. NaN is missing."""
 
     values: Array
     starts: Array
     stops: Array
+    rows: Array | None = None  # the row of each of `values`, unless every feature has all rows in order
+    weights: Array | None = None  # of the rows, as whole numbers; the statistics then count those
 
     @classmethod
     def of_matrix(cls, matrix: Array, rows: int | None = None) -> "Columns":
@@ -35,7 +37,26 @@ class Columns(NamedTuple):
         return self.stops - self.starts
 
     def take(self, features: Array) -> "Columns":
-        return Columns(self.values, self.starts[features], self.stops[features])
+        return self._replace(starts=self.starts[features], stops=self.stops[features])
+
+    def listed(self, xp: ArrayModule) -> tuple[Array, Array, Array]:
+        """Returns the features' values end to end, with the row and the feature of each."""
+        starts = xp.asarray(self.starts)
+        places, owners = ranges(starts, xp.asarray(self.lengths), xp)
+        return (
+            self.values[places],
+            places - starts[owners] if self.rows is None else self.rows[places],
+            owners,
+        )
+
+    def sorted_with_rows(self, xp: ArrayModule) -> tuple[Array, Array]:
+        """Returns each feature's values in ascending order with NaN last, end to end, and their rows."""
+        if self.rows is None and (matrix := self.as_matrix()) is not None:
+            rows = xp.argsort(matrix, kind="stable" if matrix.itemsize == 1 else None)
+            return xp.take_along_axis(matrix, rows, 1).reshape(-1), rows.reshape(-1)
+        values, rows, owners = self.listed(xp)
+        order = ascending_within(xp, values, owners)
+        return values[order], rows[order]
 
     def as_matrix(self) -> Array | None:
         """A view as features by rows, if they are equally long and lie end to end."""
@@ -84,24 +105,16 @@ class Runs:
     @classmethod
     def by_sorting(cls, xp: ArrayModule, columns: Columns) -> "Runs":
         offsets = offsets_of(columns.lengths)
-        if (matrix := columns.as_matrix()) is not None:
+        if columns.weights is None and (matrix := columns.as_matrix()) is not None:
             # NumPy has a fast sort for bytes only among its stable ones.
             bytes_ = xp is np and matrix.itemsize == 1
             values = (np.sort(matrix, kind="stable") if bytes_ else xp.sort(matrix)).reshape(-1)
         else:
-            positions, owners = ranges(xp.asarray(columns.starts), xp.asarray(columns.lengths), xp)
-            values = columns.values[positions]
-            order = xp.argsort(values)
-            values = values[order[_stable_order(xp, owners[order])]]
-        begins = xp.ones(len(values) + 1, bool)
-        keys = values
-        if xp is not np and values.dtype == np.float32:  # CuPy would compare subnormals as 0
-            keys = xp.where(is_zero(values), 0, values.view(np.int32))
-        begins[1:-1] = keys[1:] != keys[:-1]
-        begins[xp.asarray(offsets)] = True
-        edges = xp.flatnonzero(begins)
-        distinct, edges = to_host(values[edges[:-1]]), to_host(edges)
-        runs = cls(distinct, np.diff(edges), np.searchsorted(edges, offsets))
+            values, rows = columns.sorted_with_rows(xp)
+        edges = xp.flatnonzero(run_begins(xp, values, offsets))
+        counts = xp.diff(edges) if columns.weights is None else ragged_sums(columns.weights[rows], edges, xp)
+        distinct = to_host(values[edges[:-1]])
+        runs = cls(distinct, to_host(counts), np.searchsorted(to_host(edges), offsets))
         return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
 
     @cached_property
@@ -148,7 +161,23 @@ class Runs:
         return Ranked(self.values[run], self._before[run] - first, self.counts[run])
 
 
-def _stable_order(xp: ArrayModule, keys: Array) -> Array:
+def run_begins(xp: ArrayModule, values: Array, offsets: Array) -> Array:
+    """Marks the places in sorted, ragged `values` where a value or a feature begins, and their end."""
+    begins = xp.ones(len(values) + 1, bool)
+    if xp is not np and values.dtype == np.float32:  # CuPy would compare subnormals as 0
+        values = xp.where(is_zero(values), 0, values.view(np.int32))
+    begins[1:-1] = values[1:] != values[:-1]
+    begins[xp.asarray(offsets)] = True
+    return begins
+
+
+def ascending_within(xp: ArrayModule, values: Array, owners: Array) -> Array:
+    """Returns the order that sorts by owner, and then by value."""
+    order = xp.argsort(values)
+    return order[stable_order(xp, owners[order])]
+
+
+def stable_order(xp: ArrayModule, keys: Array) -> Array:
     """A stable argsort of small integers, by the much faster plain sort."""
     return xp.sort(keys << 32 | xp.arange(len(keys))) & (2**32 - 1)
 

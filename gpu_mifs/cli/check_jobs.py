@@ -56,6 +56,11 @@ def jobs() -> list[Job]:
     weights = counts[0] * 1.0
     weights.data[weights.indices > 0] *= rng.normal(size=np.count_nonzero(weights.indices))
 
+    def weighted(data: tuple[Any, Any]) -> dict[str, Any]:
+        """Gives every class the same weights, so that the classes stay equally large."""
+        place = np.argsort(np.argsort(data[1], kind="stable"))
+        return {"sample_weight": 0.3 + place % np.count_nonzero(data[1] == 0) % 7}
+
     def score(name: str, data: tuple[Any, Any], **options: Any) -> Job:
         return Job(name, api.score, *data, {"measure": "mi", "target_bins": "categorical"} | options)
 
@@ -79,6 +84,11 @@ def jobs() -> list[Job]:
         score("signed word weights in chunks", (weights, counts[1]), memory_limit="512kB"),
         score("word counts beyond chance", counts, measure="corrected_mi"),
         score("frequent words", words(4000, 60, 2, 0.4)),
+        score("weighted floats", floats, **weighted(floats)),
+        score("weighted word counts", counts, **weighted(counts)),
+        score("floats cut by the classes", floats, bins="mdl"),
+        select("weighted codes", codes, **weighted(codes)),
+        select("half-samples of codes", codes, method="mrmr", resamples=2),
         select("floats by classwise", floats),
         select("word counts by classwise", counts),
         select("codes by jmi", codes, method="jmi"),

@@ -23,6 +23,7 @@ _FOR_PYTHON = {
     "with y or --target": "with --target",
     "pass y, or --labels": "pass --labels",
     "and exclude;": "and --exclude;",
+    "and given;": "and --given;",
     "use score, whose": "leave out --per-class, since",
 }
 

@@ -20,7 +20,7 @@ from gpu_mifs._helpers.arrays import (
 )
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
-from gpu_mifs.counting.class_gains import ClassGains, level_gains
+from gpu_mifs.counting.class_gains import ClassGains, every_class, level_gains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms, float_sums, group_norms, sum_norms
 from gpu_mifs.counting.terms import Terms
@@ -53,12 +53,12 @@ class CellList:
         occupied, cell_of_row, totals = xp.unique(context.cells[0], return_inverse=True, return_counts=True)
         row, entry = context.members(row)
         keys = slot[entry] * len(occupied) + cell_of_row[row]
-        if context.weights is None:
+        if (units := context.listed_units) is None:
             keys, count = _runs(xp, xp.sort(keys))
         else:
             keys, key_of_entry = _groups(xp, keys)
-            count = _integer_sums(xp, context.weights[row], key_of_entry, len(keys))
-            totals = _integer_sums(xp, context.weights, cell_of_row, len(occupied))
+            count = _integer_sums(xp, units[row], key_of_entry, len(keys))
+            totals = _integer_sums(xp, units, cell_of_row, len(occupied))
         conditions = xp.unique(occupied // context.classes, return_inverse=True)[1]
         slot = keys // len(occupied)
         cell = keys - slot * len(occupied)
@@ -191,6 +191,10 @@ class CellList:
         conditions = self.xp.arange(int(self.conditions[-1]) + 1)
         return self._merged(self.conditions, conditions, conditions * 0)
 
+    def without_conditions(self) -> "CellList":
+        classes, new_cell = self.xp.unique(self.classes, return_inverse=True)
+        return self._merged(new_cell, classes * 0, classes)
+
     def against_rest(self, code: int) -> "CellList":
         classes = self.xp.arange(2)
         is_own = self.classes == code
@@ -245,8 +249,10 @@ class CellList:
         )
         return top, rows
 
-    def telling_classes(self) -> tuple[Array, Array]:
+    def telling_classes(self, unit: float) -> tuple[Array, Array]:
         xp, features, cells = self.xp, self._features, len(self.totals)
+        if int(self.conditions[-1]):  # the shortcut below holds only without a condition
+            return every_class(xp, features, xp.unique(self.classes))
         feature, _ = self._entries()
         # A feature that never meets a class tells of it only if the two were expected to meet.
         by_size = xp.argsort(-self.totals)
@@ -254,16 +260,16 @@ class CellList:
             xp.maximum(ragged_sums(self.slot_rows, self.slots.offsets, xp), 1),
             self._in_all_rows.totals.sum(),
         )
-        large = xp.searchsorted(-self.totals[by_size] * 1.0, -LEAST_EXPECTED_ROWS * all_rows / rows)
+        large = xp.searchsorted(-self.totals[by_size] * 1.0, -LEAST_EXPECTED_ROWS * unit * all_rows / rows)
         place, owner = ranges(xp.zeros(features, np.int64), large, xp)
         pairs = xp.unique(xp.concatenate([feature * cells + self.cell, owner * cells + by_size[place]]))
         offsets = xp.searchsorted(pairs, xp.arange(features + 1) * cells)
         return offsets, self.classes[pairs % cells].astype(np.int32)
 
     def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
-        return gains.lower(self.xp, partial(self._class_gains, terms), pick)
+        return gains.lower(self.xp, partial(self._class_gains, terms, gains.unit), pick)
 
-    def _class_gains(self, terms: Terms, feature: Array, class_: Array) -> Array:
+    def _class_gains(self, terms: Terms, unit: float, feature: Array, class_: Array) -> Array:
         """The gain of each pair of a feature and a class."""
         xp, levels = self.xp, self.without_classes()  # an entry for each level under each condition
         conditions, classes = len(levels.totals), int(max(self.classes.max(), class_.max())) + 1
@@ -279,7 +285,7 @@ class CellList:
             cell, is_occupied = _found(xp, cell_keys, condition * classes + class_[batch][pair])
             entry, is_listed = _found(xp, entry_keys, levels.slot[level] * len(self.totals) + cell)
             both, class_rows = self.count[entry] * (is_occupied & is_listed), self.totals[cell] * is_occupied
-            shares = level_gains(terms, both, rows, class_rows, levels.totals[condition])
+            shares = level_gains(terms, unit, both, rows, class_rows, levels.totals[condition])
             gains[batch] = float_sums(xp, shares, pair, batch.stop - batch.start)
 
             # Level 0 matters only under the conditions where it has company.
@@ -289,16 +295,23 @@ class CellList:
                 levels.totals[keys % conditions],
             )
             both, rows = (_integer_sums(xp, own, group, len(keys)) for own in (both, rows))
-            shares = level_gains(terms, class_rows - both, totals - rows, class_rows, totals)
+            shares = level_gains(terms, unit, class_rows - both, totals - rows, class_rows, totals)
             gains[batch] += float_sums(xp, shares, keys // conditions, batch.stop - batch.start)
         return gains / levels.totals.sum()
 
+    def cell_rows(self, slots: Array) -> Array:
+        """As `Tables.cell_rows`."""
+        return self._in_slots(slots, self.cell, len(self.totals))
+
     def class_rows(self, slots: Array) -> Array:
+        return self._in_slots(slots, self.classes[self.cell], int(self.classes.max()) + 1)
+
+    def _in_slots(self, slots: Array, column_of_entry: Array, columns: int) -> Array:
         xp = self.xp
         starts = xp.searchsorted(self.slot, slots)
         entry, owner = ranges(starts, xp.searchsorted(self.slot, slots, side="right") - starts, xp)
-        rows = xp.zeros((len(slots), int(self.classes.max()) + 1), np.int64)
-        rows[owner, self.classes[self.cell[entry]]] = self.count[entry]
+        rows = xp.zeros((len(slots), columns), np.int64)
+        rows[owner, column_of_entry[entry]] = self.count[entry]
         return rows
 
 

@@ -1,7 +1,7 @@
 """What a feature tells about one class against the rest, beyond chance. `classwise` selects by it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,19 +27,18 @@ class ClassGains:
     gains: Array
     rivals: Array  # int32: the number of the pick s under which the gain was least
     weights: Array  # of the classes
+    unit: float  # the count that stands for one row
 
     def of(self, features: Array | slice) -> "ClassGains":
         """For some features. The pairs are shared, so lowering them here lowers them there."""
-        return ClassGains(
-            self.starts[features], self.stops[features], self.classes, self.gains, self.rivals, self.weights
-        )
+        return replace(self, starts=self.starts[features], stops=self.stops[features])
 
     def pruned(self, xp: ArrayModule) -> "ClassGains":
         """A copy without the pairs whose gain is 0."""
         alive = self.gains > 0
         before, kept = offsets_of(alive, xp), xp.flatnonzero(alive)
         pairs = self.classes[kept], self.gains[kept], self.rivals[kept]
-        return ClassGains(before[self.starts], before[self.stops], *pairs, self.weights)
+        return ClassGains(before[self.starts], before[self.stops], *pairs, self.weights, self.unit)
 
     def weighted_sums(self, xp: ArrayModule) -> Array:
         """For each feature, the sum over its classes of weight times gain."""
@@ -59,7 +58,12 @@ class ClassGains:
         return self.weighted_sums(xp)
 
 
-def level_gains(terms: Terms, both: Array, level: Array, class_: Array, rows: Array) -> Array:
+def every_class(xp: ArrayModule, features: int, classes: Array) -> tuple[Array, Array]:
+    """Lists the same classes for each feature. Returns the offsets of that ragged array, and the array."""
+    return xp.arange(features + 1) * len(classes), xp.tile(classes.astype(np.int32), features)
+
+
+def level_gains(terms: Terms, unit: float, both: Array, level: Array, class_: Array, rows: Array) -> Array:
     """Each level's share of a gain, times all rows. The arguments count rows under one condition.
 
     The margins' terms are the same under every shuffle, so only the level's two cells are left.
@@ -68,6 +72,6 @@ def level_gains(terms: Terms, both: Array, level: Array, class_: Array, rows: Ar
     free = xp.flatnonzero((level > 0) & (level < rows) & (class_ > 0) & (class_ < rows))
     both, level = both[free], level[free]
     a, b, n = (margin.astype(np.float64) for margin in (level, class_[free], rows[free]))
-    expected = approximate_term(xp, a, b, n) + approximate_term(xp, a, n - b, n)
+    expected = approximate_term(xp, a, b, n, unit) + approximate_term(xp, a, n - b, n, unit)
     shares[free] = (terms(both) + terms(level - both)) / terms.scale - expected
     return shares

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of, to_host
 from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs.binning.weights import Weights, unit_of
 
 
 class Codes(NamedTuple):
@@ -27,13 +28,19 @@ class Contexts:
     # Under a sparse condition, `cells` covers only the rows `held`. The others keep their cell in `parent`.
     held: Array | None = None
     parent: "Contexts | None" = field(default=None, repr=False)
-    weights: Array | None = None  # how often each row counts, as whole numbers; None is once each
+    weights: Weights | None = None  # of all rows; with None each counts once
+    strata: int = (
+        1  # the joint levels of the columns that are `given`; a condition is level * strata + stratum
+    )
+    is_grouped: bool = False  # whether the rows of each class are known to lie together
     overlaps: ClassVar[bool] = False  # see `LabelContexts`
 
     @classmethod
-    def of(cls, codes: Array, classes: int) -> "Contexts":
+    def of(cls, codes: Array, classes: int, weights: Weights | None = None) -> "Contexts":
         """Makes contexts with no condition from class codes: one array of rows, or one for each context."""
-        return cls(codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes)
+        return cls(
+            codes.astype(np.int32, copy=False).reshape(-1, codes.shape[-1]), 1, classes, weights=weights
+        )
 
     @property
     def to_shuffle(self) -> "Contexts":
@@ -42,7 +49,7 @@ class Contexts:
 
     def shuffled(self, cells: Array) -> "Contexts":
         """Makes a batch from shuffles of the cells of `to_shuffle`. They share these totals."""
-        batch = replace(self, cells=cells)
+        batch = replace(self, cells=cells, is_grouped=False)
         batch.__dict__["totals"] = self.xp.repeat(self.totals, len(cells), axis=0)
         return batch
 
@@ -58,20 +65,68 @@ class Contexts:
     def rows(self) -> int:
         return self.cells.shape[1] if self.parent is None else self.parent.rows
 
+    @property
+    def total(self) -> int:
+        """What a table's counts add up to: the rows, or their weight."""
+        return self.rows if self.weights is None else self.weights.total
+
+    @property
+    def unit(self) -> float:
+        """The count that stands for one row."""
+        return unit_of(self.weights)
+
+    @property
+    def units(self) -> Array | None:
+        """What each row adds to a count, unless that is 1."""
+        return None if self.weights is None else self.weights.units
+
+    @cached_property
+    def listed_units(self) -> Array | None:
+        """As `units`, for each entry of `cells`."""
+        return self.units if self.units is None or self.held is None else self.units[self.held]
+
     def __len__(self) -> int:
         return len(self.cells)
 
     def given(self, condition: Codes) -> "Contexts":
-        """Returns these classes under a condition."""
+        """Returns these cells under a condition."""
         codes, levels, held = condition
-        cells = codes.astype(np.int32 if levels * self.classes < 2**31 else np.int64)[None]
-        if self.classes > 1:
-            cells = cells * self.classes + (self.cells if held is None else self.cells[0][held])
-        return Contexts(cells, levels, self.classes, held, None if held is None else self, self.weights)
+        cells = codes.astype(np.int32 if levels * self.size < 2**31 else np.int64)[None]
+        if self.size > 1:
+            cells = cells * self.size + (self.cells if held is None else self.cells[0][held])
+        parent = None if held is None else self
+        return Contexts(
+            cells,
+            levels * self.conditions,
+            self.classes,
+            held,
+            parent,
+            self.weights,
+            self.strata,
+            self.is_grouped,
+        )
+
+    def within(self, strata: Codes) -> "Contexts":
+        """Returns these classes under a condition that every later count keeps."""
+        return replace(self.given(strata), strata=strata.levels)
 
     def without_classes(self) -> "Contexts":
-        """Returns one context that puts all these rows in one cell."""
-        return Contexts(self.xp.zeros((1, self.rows), np.int32), 1, 1, weights=self.weights)
+        """Returns one context that tells only the strata of the rows apart."""
+        cells = self.cells // self.classes if self.strata > 1 else self.xp.zeros((1, self.rows), np.int32)
+        return Contexts(cells, self.strata, 1, weights=self.weights, strata=self.strata)
+
+    def with_classes(self, feature: Codes) -> "Contexts":
+        """For a context without classes, returns one in which a feature's levels are the classes."""
+        if self.strata == 1:
+            return self.given(feature).conditions_as_classes()
+        levels = self.given(feature).in_every_row().cells // self.strata
+        return replace(
+            self, cells=self.cells.astype(levels.dtype) * feature.levels + levels, classes=feature.levels
+        )
+
+    def in_rows(self, rows: Array, weights: Weights | None) -> "Contexts":
+        """Returns this context for some of its rows, which get these weights."""
+        return replace(self, cells=self.cells[:, rows], weights=weights)
 
     def conditions_as_classes(self) -> "Contexts":
         return replace(self, conditions=1, classes=self.size)
@@ -103,13 +158,17 @@ class Contexts:
         return to_host(self.totals[0]).reshape(-1).astype(np.int64)
 
     @cached_property
+    def class_rows(self) -> Array:
+        """The rows in each class under all conditions, on the host."""
+        return self.host_totals.reshape(-1, self.classes).sum(axis=0)
+
+    @cached_property
     def totals(self) -> Array:
         """The rows in each cell: contexts by conditions by classes."""
         xp, cells = self.xp, self.cells
         if len(self) > 1:
             cells = cells + xp.arange(len(self))[:, None] * self.size
-        weights = self.weights if self.weights is None or self.held is None else self.weights[self.held]
-        weights = None if weights is None else xp.tile(weights, len(self))
+        weights = None if self.listed_units is None else xp.tile(self.listed_units, len(self))
         totals = xp.bincount(cells.reshape(-1), weights, len(self) * self.size).astype(np.int32)
         if self.parent is not None:
             self.add_other_rows(totals, self.parent.totals.reshape(-1))

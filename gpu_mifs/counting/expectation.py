@@ -26,16 +26,19 @@ def expected_terms(a: Array, b: Array, n: Array) -> Array:
     return result
 
 
-def approximate_term(xp: ArrayModule, a: Array, b: Array, n: Array) -> Array:
-    """E[x log2 x] in closed form, to within 0.025. It is exact where a or b is 1. n is at least 2.
+def approximate_term(xp: ArrayModule, a: Array, b: Array, n: Array, unit: float = 1) -> Array:
+    """E[x log2 x] in closed form, to within 0.025 rows. It is exact where a or b is one row.
 
     E[x log x] = mean * E[log(1 + y)], where y counts the cell's other rows, given that it has one. That is
     expanded about y's mean, with the second-order term scaled by a factor fitted to the exact values.
+    A row counts `unit`, or the whole of a margin that is less. Both a and b must be under n.
     """
-    others = (a - 1) * (b - 1) / (n - 1)
-    variance = others * (n - a) * (n - b) / ((n - 1) * xp.maximum(n - 2, 1))
+    row = 1 if unit == 1 else xp.minimum(xp.minimum(a, b), unit)
+    others = (a - row) * (b - row) / ((n - row) * row)
+    variance = others * (n - a) * (n - b) / ((n - row) * xp.maximum(n - 2 * row, row))
     t = 1 / (1 + others)
-    return a * b / n * (xp.log(1 + others) - variance * t * t * (0.5 + t * (1 / 3 - t / 2))) / math.log(2)
+    log = xp.log(row * (1 + others)) - variance * t * t * (0.5 + t * (1 / 3 - t / 2))
+    return a * b / n * log / math.log(2)
 
 
 def _by_moments(a: Array, b: Array, n: Array, mean: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, module_of, offsets_of, owners_of, ranges
 from gpu_mifs._helpers.caching import cached_property
+from gpu_mifs.binning.weights import Weights
 from gpu_mifs.counting.contexts import Codes, Contexts
 
 FULLEST_GATHERED_LAYER = 4  # a layer with fewer than 1 in so many rows is not worth a pass over all
@@ -26,13 +27,15 @@ class LabelContexts(Contexts):
     overlaps: ClassVar[bool] = True
 
     @classmethod
-    def of_lists(cls, codes: Array, offsets: Array, labels: int) -> "LabelContexts":
+    def of_lists(cls, codes: Array, offsets: Array, labels: int, weights: Weights | None) -> "LabelContexts":
         """From a ragged array of each row's labels."""
         xp = module_of(codes)
         pointers = offsets + xp.arange(len(offsets))
         cells = xp.full((1, int(pointers[-1])), labels, np.int32)
         cells[0, xp.arange(len(codes)) + owners_of(offsets, xp)] = codes
-        return cls(cells, 1, labels + 1, owners_of(pointers, xp).astype(np.int32), pointers=pointers)
+        return cls(
+            cells, 1, labels + 1, owners_of(pointers, xp).astype(np.int32), weights=weights, pointers=pointers
+        )
 
     @property
     def rows(self) -> int:
@@ -45,9 +48,14 @@ class LabelContexts(Contexts):
     def shuffled(self, cells: Array) -> Contexts:
         """Gives each row the labels of another. It takes one shuffle at a time."""
         [sources] = cells
-        places, rows = self.members(sources)
-        pointers = offsets_of(self.xp.diff(self.pointers)[sources], self.xp)
-        return replace(self, cells=self.cells[:, places], held=rows.astype(np.int32), pointers=pointers)
+        return self.in_rows(sources, self.weights)
+
+    def in_rows(self, rows: Array, weights: Weights | None) -> Contexts:
+        places, held = self.members(rows)
+        pointers = offsets_of(self.xp.diff(self.pointers)[rows], self.xp)
+        return replace(
+            self, cells=self.cells[:, places], held=held.astype(np.int32), weights=weights, pointers=pointers
+        )
 
     def members(self, rows: Array) -> tuple[Array, Array]:
         return ranges(self.pointers[rows], self.xp.diff(self.pointers)[rows], self.xp)
@@ -72,12 +80,14 @@ class LabelContexts(Contexts):
         """Returns two classes: the rows without this label, and those with it."""
         has_label = self.xp.zeros(self.rows, np.int32)
         has_label[self.held[self.cells[0] == label]] = 1  # type: ignore[index]
-        return Contexts.of(has_label, 2)
+        return Contexts.of(has_label, 2, self.weights)
 
     @cached_property
     def conditions_alone(self) -> Contexts:
         """One class for each condition, with every row in it once."""
-        return Contexts.of(self.cells[0][self.pointers[1:] - 1] // self.classes, self.conditions)
+        return Contexts.of(
+            self.cells[0][self.pointers[1:] - 1] // self.classes, self.conditions, self.weights
+        )
 
     @cached_property
     def layers(self) -> list[Contexts]:
@@ -90,8 +100,9 @@ class LabelContexts(Contexts):
     def _layers(self) -> Iterator[Contexts]:
         xp, starts, lasts, depth = self.xp, self.pointers[:-1], self.pointers[1:] - 1, 0
         while FULLEST_GATHERED_LAYER * int(xp.count_nonzero(starts + depth < lasts)) >= self.rows:
-            yield Contexts(self.cells[:, xp.minimum(starts + depth, lasts)], self.conditions, self.classes)
+            cells = self.cells[:, xp.minimum(starts + depth, lasts)]
+            yield Contexts(cells, self.conditions, self.classes, weights=self.weights)
             depth += 1
         places, rows = ranges(starts + depth, xp.maximum(lasts - starts - depth, 0), xp)
         if len(places):
-            yield Contexts(self.cells[:, places], self.conditions, self.classes, rows)
+            yield Contexts(self.cells[:, places], self.conditions, self.classes, rows, weights=self.weights)

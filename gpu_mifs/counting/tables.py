@@ -8,7 +8,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, ArrayModule, offsets_of, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
-from gpu_mifs.counting.class_gains import ClassGains
+from gpu_mifs.counting.class_gains import ClassGains, every_class
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import class_logs, word_logs
@@ -60,6 +60,12 @@ class Tables:
         counts, totals = self.counts.sum(axis=2, dtype=np.int32), self.totals.sum(axis=2, dtype=np.int32)
         return replace(self, counts=counts[:, :, None], totals=totals[:, :, None])
 
+    def without_conditions(self) -> "Tables":
+        counts, totals = (
+            own.sum(axis=1, dtype=np.int32, keepdims=True) for own in (self.counts, self.totals)
+        )
+        return replace(self, counts=counts, totals=totals)
+
     def without_levels(self) -> "Tables":
         """All levels but hidden ones merged. With none hidden, one table stands for every feature."""
         xp, slots = self.backend.xp, self.slots
@@ -108,14 +114,19 @@ class Tables:
         top = self.backend.top_classes(counts, terms, *logs)
         return top, counts.take(top * np.int64(len(top)) + self.backend.xp.arange(len(top)))
 
-    def telling_classes(self) -> tuple[Array, Array]:
+    def telling_classes(self, unit: float) -> tuple[Array, Array]:
         """Ragged: for each feature, at least the classes that it tells of beyond chance. Here, all."""
-        xp, features, classes = self.backend.xp, len(self.slots.ends), self.totals.shape[2]
-        return xp.arange(features + 1) * classes, xp.tile(xp.arange(classes, dtype=np.int32), features)
+        xp = self.backend.xp
+        return every_class(xp, len(self.slots.ends), xp.arange(self.totals.shape[2]))
 
     def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
         """As `ClassGains.lower`, for the features of these tables and with their condition as `pick`."""
         return self.backend.lower_gains(self, gains, terms, pick)
+
+    def cell_rows(self, slots: Array) -> Array:
+        """The counts in some slots, as slots by the cells that `cell_margins` lists."""
+        cells = self.backend.xp.flatnonzero(self.totals[0])
+        return self.counts[0].reshape(self.totals[0].size, -1)[cells, slots[:, None]]
 
     def class_rows(self, slots: Array) -> Array:
         """The counts in some slots, as slots by classes."""

@@ -30,7 +30,13 @@ from gpu_mifs.options import Options
 from gpu_mifs.results import matching
 from gpu_mifs.results.expanding import by_position, require_same_documents, side_by_side, wanted_of
 from gpu_mifs.results.record import SelectionRecord
-from gpu_mifs.results.transform import UNTYPED_FORMATS, files_for, from_dataset, transform
+from gpu_mifs.results.transform import (
+    UNTYPED_FORMATS,
+    files_for,
+    from_dataset,
+    require_labels_first,
+    transform,
+)
 
 WRITTEN_SHARE = 16  # of a budget, 1 in this many bytes is for the rows that are written at once
 BYTES_PER_WRITTEN_CELL = 16
@@ -108,6 +114,7 @@ def applied(
     runner = LocalRunner(Store(backend, budget // HELD_SHARE, 0))
     settings = Settings(options.changed(backend=backend, bins="auto"), budget, budget)
     whole = Grid.scanned([files], Request(reading), runner, settings)
+    require_labels_first(selection, whole.outline.has_weights, files)
     for note in whole.outline.traits.notes:
         warn(note)
     groups, features, size, rows = [], [], 0, whole.outline.rows

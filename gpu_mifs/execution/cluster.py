@@ -60,8 +60,10 @@ class OnCluster:
             sources: Sequence[Any] = _runs_of_files(X, SCANS_PER_LANE * runner.lanes)
         else:
             with client.as_current():  # Dask plans a sort by computing, which must not happen in this process
-                sources, y = _partitions(client, X, y, options)
-            options = options.changed(drop=()) if hasattr(X, "columns") else options
+                sources, y, weights = _partitions(client, X, y, options)
+            options = options.changed(
+                drop=() if hasattr(X, "columns") else options.drop, sample_weight=weights
+            )
         # A worker runs a task on each of its threads, so each task takes one.
         remote = options.changed(client=None, threads=options.threads or 1, progress=False)
         return cls(sources, y, runner, remote, min(room for _, room in shares.values()))
@@ -84,8 +86,8 @@ def _runs_of_files(files: Files, count: int) -> list[Files]:
     return [replace(files, paths=paths[run]) for run in batches_within(sizes, -(-sizes.sum() // count))]
 
 
-def _partitions(client: Any, X: Any, y: Any, options: Options) -> tuple[list[Any], Any]:
-    """Computes a collection once. Returns futures for its chunks of rows, and `y` as a task's argument."""
+def _partitions(client: Any, X: Any, y: Any, options: Options) -> tuple[list[Any], Any, Any]:
+    """Computes a collection once. Returns futures for its chunks of rows, `y` and the weights."""
     if X.ndim != 2:
         raise InputError(f"X must be rows by features, but it has {X.ndim} dimension; reshape it")
     if is_frame := hasattr(X, "columns"):
@@ -99,10 +101,10 @@ def _partitions(client: Any, X: Any, y: Any, options: Options) -> tuple[list[Any
             warn(note)
     elif X.numblocks[1] > 1:
         X = X.rechunk({1: -1} if np.isnan(X.shape).any() else {0: "auto", 1: -1}, method="tasks")
-    X, y = computed_once(client, X, y)
-    is_series = library_of(y) in ("dask", "pandas") and hasattr(y, "index")
-    y = client.compute(y) if library_of(y) == "dask" else y
-    if is_frame and is_series:
-        index = client.compute(X.map_partitions(getitem, []))
-        client.submit(require_same_order, index, y, pure=False).result()
-    return client.compute(X.to_delayed() if is_frame else X.to_delayed().ravel().tolist()), y
+    X, *by_row = computed_once(client, X, y, options.sample_weight)
+    for place, (name, own) in enumerate(zip(("y", "sample_weight"), by_row, strict=True)):
+        by_row[place] = client.compute(own) if library_of(own) == "dask" else own
+        if is_frame and library_of(own) in ("dask", "pandas") and hasattr(own, "index"):
+            index = client.compute(X.map_partitions(getitem, []))
+            client.submit(require_same_order, index, by_row[place], name, pure=False).result()
+    return client.compute(X.to_delayed() if is_frame else X.to_delayed().ravel().tolist()), *by_row

@@ -15,20 +15,20 @@ from gpu_mifs.errors import BackendError
 from gpu_mifs.inputs.containers import library_of
 
 
-def computed_once(client: Any, X: Any, y: Any) -> tuple[Any, Any]:
-    """Returns `X`, and `y` if it is a Dask collection too, as collections of finished chunks."""
-    collections = [X, y] if library_of(y) == "dask" else [X]
+def computed_once(client: Any, *inputs: Any) -> list[Any]:
+    """Returns the inputs, with each Dask collection among them as one of finished chunks."""
+    collections = [own for own in inputs if library_of(own) == "dask"]
     # Optimizing two collections would give each its own copy of the steps that they share.
     grids = [np.array(own.to_delayed(optimize_graph=len(collections) == 1), object) for own in collections]
     chunks = client.compute([chunk for grid in grids for chunk in grid.flat], optimize_graph=False)
     marked = client.map(_with_digest, chunks, pure=False)
     digests = client.gather(client.map(itemgetter(0), marked, pure=False))
     held = iter(client.map(_unchanged, marked, digests, pure=False))
-    X, *target = (
+    finished = (
         _collection_like(own, {index: next(held) for index in np.ndindex(grid.shape)})
         for own, grid in zip(collections, grids, strict=True)
     )
-    return X, target[0] if target else y
+    return [next(finished) if library_of(own) == "dask" else own for own in inputs]
 
 
 def _with_digest(chunk: Any) -> tuple[str, Any]:

@@ -143,7 +143,7 @@ class Grid:
 
     def targets(self) -> Deferred:
         """Stands for a dataset with the labels that a matrix came with, if any."""
-        return Deferred(scanning.joined_labels, (self.outline.rows, *self._parts(scanning.targets_of)))
+        return Deferred(scanning.joined_labels, (self.outline, *self._parts(scanning.targets_of)))
 
 
 def groups_within(sizes: Array, room: int, lanes: int) -> list[slice]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, code_dtype, is_sparse, to_host
+from gpu_mifs._helpers.arrays import Array, code_dtype, is_sparse, numbered, to_host
 from gpu_mifs._helpers.memory import return_freed_memory
 from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.execution.runners import Handle, value_of
@@ -15,6 +15,7 @@ from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.schema import Schema
 from gpu_mifs.inputs.source import source_of
 from gpu_mifs.inputs.targets import target_of
+from gpu_mifs.inputs.weights import weights_of
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pack import classes_of, in_complete_rows, missing_in, pack_source
@@ -36,21 +37,28 @@ class Survey(NamedTuple):
 
 
 def read_target(
-    dataset: Dataset, y: Any, rows: int, is_table: bool, is_needed: bool, settings: Settings
+    dataset: Dataset,
+    y: Any,
+    sample_weight: Any,
+    rows: int,
+    is_table: bool,
+    is_needed: bool,
+    settings: Settings,
 ) -> Target:
     """Encodes the target, which is in `dataset` unless `y` or a file of labels holds it."""
+    weights = weights_of(dataset, y, rows, settings.options.changed(sample_weight=sample_weight))
     if is_table and not isinstance(y, str):  # for the words of a refusal
         import pyarrow as pa
 
         dataset = replace(dataset, features=pa.Table.from_arrays([], []))
     values = target_of(dataset, y, rows, settings.options, is_needed)
-    target = encode_target(settings.backend(), values, rows, settings.options)
+    target = encode_target(settings.backend(), values, weights, rows, settings.options)
     return target._replace(codes=to_host(target.codes))
 
 
-def class_count(target: Target) -> int:
-    """As `Contexts.size` will be."""
-    return len(target.labels) + (target.pointers is not None)
+def about_target(target: Target) -> tuple[int, dict[str, str]]:
+    """Returns what `Contexts.size` will be, and the target's `weighting`."""
+    return len(target.labels) + (target.pointers is not None), target.weighting
 
 
 def survey(dataset: Dataset, settings: Settings) -> Survey:
@@ -79,12 +87,25 @@ def with_facts(
 
 
 def class_rows(group: FeatureGroup) -> Array:
-    return group.classes.host_totals
+    """Returns the rows in each class, as strata by classes."""
+    return group.classes.host_totals.reshape(group.classes.strata, -1)
 
 
-def shuffles(target: Target, seed: int, numbers: range, settings: Settings) -> Array:
+def strata(group: FeatureGroup, *given: Codes) -> Codes:
+    """Numbers the combinations of some features' levels that have rows."""
+    joint = np.zeros(group.classes.rows, np.int64)
+    for values, levels, held in given:
+        joint *= levels
+        joint[slice(None) if held is None else held] += values
+        combinations, joint = numbered(joint)
+    return Codes(joint.astype(code_dtype(len(combinations))), len(combinations))
+
+
+def shuffles(target: Target, strata: Codes | None, seed: int, numbers: range, settings: Settings) -> Array:
     """Draws the shuffles with these numbers, as shuffles by rows."""
     classes = classes_of(settings.backend(), target)
+    if strata is not None:
+        classes = classes.within(strata._replace(values=settings.backend().upload(strata.values)))
     dtype = code_dtype(classes.to_shuffle.size)
     return np.concatenate([to_host(shuffled(classes, seed, number, 1).astype(dtype)) for number in numbers])
 
@@ -161,8 +182,8 @@ def describe(group: FeatureGroup, state: State, options: Options, feature: int) 
 
 
 def evidence(
-    group: FeatureGroup, state: State, options: Options, feature: int, picks: list[Handle]
+    group: FeatureGroup, state: State, options: Options, feature: int, with_table: bool, picks: list[Handle]
 ) -> Evidence:
     return _for_reading(group, state, options).evidence(
-        feature, group.codes(feature), _codes_of(group, picks)
+        feature, group.codes(feature) if with_table else None, _codes_of(group, picks)
     )

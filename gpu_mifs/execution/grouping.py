@@ -53,12 +53,15 @@ def pack_in_groups(
 
     `names` are those that the features of a matrix came with.
     """
-    options = settings.options
+    options, weights = settings.options, settings.options.sample_weight
+    if not options.weight_columns:  # an array goes to the one task that needs it
+        settings = replace(settings, options=(options := options.changed(sample_weight=None)))
     whole = Grid.scanned(sources, Request(reading_for(y, options)), runner, settings)
     rows, is_table, targets = whole.outline.rows, whole.outline.kind == "table", whole.targets()
     if is_table:
         grids, schema = _parts_of_table(whole, y)
-        targets = whole.only([y]).columns() if isinstance(y, str) else targets
+        if named := [own for own in (y, weights) if isinstance(own, str)]:
+            targets = whole.only(named).columns()
     else:
         require_no_columns(y, options)
         own_names = names if whole.outline.kind == "matrix" else KeyNames(whole.keys)
@@ -69,11 +72,13 @@ def pack_in_groups(
     fixed = ROW_BYTES * rows + FEATURE_BYTES * count
     what = f"one column of {rows:,} rows, the classes, and the results for {counted(count, 'feature')}"
     require_room(fixed + 2 * max(grid.sizes.max() for grid in grids), settings.budget, what)
-    target = runner.hold(tasks.read_target, targets, y, rows, is_table, job.needs_target, settings)
-    [classes] = runner.map(tasks.class_count, [(target,)])
+    target = runner.hold(tasks.read_target, targets, y, weights, rows, is_table, job.needs_target, settings)
+    [(classes, weighting)] = runner.map(tasks.about_target, [(target,)])
     fixed += job.reserve(count, classes)
 
-    plain = options.changed(text=None, columns=None, drop=(), labels=None, column_bins=None, names=None)
+    plain = options.changed(
+        text=None, columns=None, drop=(), labels=None, column_bins=None, names=None, sample_weight=None
+    )
     columns, own = [], []
     for grid in grids:
         is_renamed = grid.outline.kind == "table" and options.names is not None
@@ -96,7 +101,7 @@ def pack_in_groups(
         groups,
         (rows, count, classes),
         schema,
-        options.effective(PACKING),
+        options.effective(PACKING) | weighting,
         target,
         replace(settings, options=plain),
     )
@@ -119,7 +124,9 @@ def _parts_of_table(table: Grid, y: Any) -> tuple[list[Grid], Schema]:
     for part in parts:
         if part.kind == "table":
             grids.append(table.only(part.columns))
-            schemas.append(Schema("table", [], traits=traits))
+            # Beside words, columns that are only controlled for leave the selection one of words.
+            kind = parts[0].kind if part.is_only_given(options) else "table"
+            schemas.append(Schema(kind, [], traits=traits))
         else:
             grids.append(table.expanded(part))
             schemas.append(named_part(part, grids[-1].keys, traits, options))

@@ -12,19 +12,21 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.memory import require_room
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.execution.packed import Packed
-from gpu_mifs.execution.pair_search import members_of_telling_pairs, search_pairs
+from gpu_mifs.execution.pair_search import search_pairs
+from gpu_mifs.execution.selecting import likely_picks, picks_of_half_samples, run_greedily
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options
 from gpu_mifs.pairs.matrix import information_matrix, shared_information
 from gpu_mifs.results.pairs import Pairs
+from gpu_mifs.results.resampled import Resampled
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.selection.criteria import CRITERIA, check_method_for_labels
-from gpu_mifs.selection.greedy import eligible_features, named_features, pick_greedily
+from gpu_mifs.selection.greedy import eligible_features, named_features, with_date_parts
 from gpu_mifs.stats.findings import Findings
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
-LIKELY_PICKS = {"auto": 50, "all": 1000}  # what planning assumes
+MOSTLY_PURE = 0.9
 BYTES_PER_KEPT_PAIR = 256
 BYTES_PER_CLASS_SCORE = 80  # the findings about one feature and one class
 
@@ -68,16 +70,27 @@ class Scoring(Job):
 
     @property
     def passes(self) -> float:
-        return 1 + self.options.permutations / 4
+        return 1 + self.options.permutations / 4 + bool(self.options.given) / 2
 
     def answer(self, packed: Packed) -> Scores:
         options, threshold = self.options, None
-        found = packed.score(options, self.chance_in_tables)
+        if options.permutations and "weights" in packed.options:
+            raise OptionError(
+                "permutations do not go with weights, since unequal rows cannot trade their classes; "
+                "leave one out, or use select, whose gained allows for weights"
+            )
+        packed, given = _controlled(packed, options)
+        found = packed.score(options, self.chance_in_tables).without(given)
         if options.permutations:
             p_values, threshold = packed.test(found, options)
             found = found._replace(p_values=p_values)
         return Scores(
-            packed.fit, found, options.effective(SCORING) | packed.options, packed.backend_name, threshold
+            packed.fit,
+            found,
+            options.effective(SCORING) | packed.options,
+            packed.backend_name,
+            threshold,
+            given,
         )
 
 
@@ -118,12 +131,9 @@ class Selecting(Job):
     selects = True
 
     @property
-    def _likely_picks(self) -> int:
-        return self.k if isinstance(self.k, int) else LIKELY_PICKS[self.k]
-
-    @property
     def passes(self) -> float:
-        return 1.5 + (self.options.method != "mim") * self._likely_picks / 2
+        one_run = 1.5 + (self.options.method != "mim") * likely_picks(self.k) / 2
+        return one_run * (1 + self.options.resamples / 2)
 
     @property
     def takes_pairs(self) -> bool:
@@ -134,35 +144,52 @@ class Selecting(Job):
         options, k, fit = self.options, self.k, packed.fit
         if fit.has_several_labels:
             check_method_for_labels(options.method)
-        most = k if isinstance(k, int) else len(fit.schema.names)
-        include, exclude = named_features(fit.schema, most, options)
-        found = packed.score(options)
+        packed, given = _controlled(packed, options)
+        include, exclude = named_features(
+            fit.schema, k if isinstance(k, int) else len(fit.schema.names), given, options
+        )
+        found = packed.score(options).without(given)
         eligible = eligible_features(found, include, exclude, fit.schema.names)
-        members = members_of_telling_pairs(packed, eligible, include, most, options) if options.pairs else []
-        pool, candidates = (
-            packed.pool(found, eligible, self._likely_picks, options),
-            int(np.count_nonzero(eligible)),
+        steps, gained = run_greedily(
+            packed, found, eligible, include, k, not options.bins_see_classes, options
         )
-        steps, gained = pick_greedily(
-            pool, found, include + members, candidates, None if k == "auto" else most, options
-        )
-        if most and (doubt := _doubt(len(steps), candidates, found, pool.class_rows, options)):
+        candidates = int(np.count_nonzero(eligible))
+        if k and (doubt := _doubt(len(steps), candidates, found, packed.class_rows.sum(axis=0), options)):
             warn(doubt)
 
         indices = np.array([step.feature for step in steps], np.int64)
         columns = {"score": np.array([step.criterion for step in steps]), "relevance": found.score[indices]}
         if CRITERIA[options.method].weight:
             columns["redundancy"] = np.array([step.redundancy for step in steps])
-        columns["tied"], columns["gained"] = (
-            np.array([step.tied for step in steps], np.int64),
-            np.array(gained, bool),
-        )
-        if options.method == "cmi":  # away from order 1 it can be 0 though Shannon's test passes
-            columns["gained"] &= columns["score"] > 0
-        columns["gained"][len(include) : len(include) + len(members)] = True  # as a pair, if not alone
+        columns["tied"] = np.array([step.tied for step in steps], np.int64)
+        if gained is not None:
+            columns["gained"] = gained
+        resampled = None
+        if options.resamples:
+            picks = picks_of_half_samples(packed, eligible, include, k, options)
+            resampled = Resampled.of(picks, fit.schema.names, candidates)
+            columns["frequency"] = resampled.frequency_of(indices)
         effective, backend = options.effective(SELECTING) | fit.options, packed.backend_name
-        selection = Selection.of(fit, found, indices, columns, effective | {"k": k}, backend)
-        return selection, Scores(fit, found, effective, backend)
+        selection = Selection.of(fit, found, indices, columns, effective | {"k": k}, backend, None, resampled)
+        return selection, Scores(fit, found, effective, backend, given=given)
+
+
+def _controlled(packed: Packed, options: Options) -> tuple[Packed, list[int]]:
+    """Returns the data with every count conditional on the `given` features, and the indices of those."""
+    if not options.given:
+        return packed, []
+    if packed.fit.has_several_labels:
+        raise OptionError("given needs one class in each row; control for it against one label at a time")
+    given = with_date_parts(options.given, packed.fit.schema, "given")
+    packed = packed.given(given)
+    rows = packed.class_rows
+    is_pure = rows.max(axis=1) == rows.sum(axis=1)
+    if (share := rows[is_pure].sum() / rows.sum()) >= MOSTLY_PURE and np.count_nonzero(rows.sum(axis=0)) > 1:
+        warn(
+            f"given cuts the rows into {len(rows):,} strata, and {share:.0%} of them are in strata "
+            "of one class, where nothing is left to tell; control for fewer columns, or give them fewer bins"
+        )
+    return packed, given
 
 
 def _doubt(picks: int, candidates: int, found: Findings, class_rows: Array, options: Options) -> str | None:
@@ -229,7 +256,7 @@ class Pairwise(JobOnPairs):
     def answer(self, packed: Packed) -> Array:
         self.reserve(len(packed.fit.schema.names), 0)
         features, options = self._chosen(packed), self.options
-        if (options.measure, options.alpha) != ("mi", 1):
+        if (options.measure, options.alpha) != ("mi", 1) or "weights" in packed.options:
             return information_matrix(packed.against(features, options), features, options)
         distinct, places = np.unique(features, return_inverse=True)
         matrix = np.empty((len(distinct), len(distinct)))

@@ -35,7 +35,7 @@ class Numbering:
         whole = joined_schemas([leading, *others])
         if others:
             require_unique(whole.names)
-            whole = replace(whole, names=[whole.names[place] for place in places.tolist()])
+            whole = replace(whole, kind=leading.kind, names=[whole.names[place] for place in places.tolist()])
         return cls(whole, starts, places, [numbers[start:stop] for start, stop in pairwise(starts)])
 
     def home(self, feature: int) -> tuple[int, int]:

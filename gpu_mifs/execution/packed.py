@@ -46,6 +46,7 @@ class Packed:
     # Data in one resident group needs neither of these.
     target: Handle = None
     settings: Settings | None = None
+    strata: Handle = None  # see `given`
     _facts: list[tuple[Fit, str]] = field(default_factory=list, init=False)
 
     @classmethod
@@ -135,12 +136,40 @@ class Packed:
         return (
             options
             if self.resident
-            else options.changed(client=None, names=None, backend="auto", progress=False)
+            else options.changed(client=None, names=None, sample_weight=None, backend="auto", progress=False)
         )
 
-    def score(self, options: Options, chance_in_tables: bool = False) -> Findings:
+    def given(self, features: Sequence[int]) -> "Packed":
+        """Returns the data with every count conditional on the joint code of some features."""
+        if not features:
+            return self
+        homes = map(self.numbering.home, features)
+        codes = [self.runner.hold(tasks.codes, self.groups[home], place) for home, place in homes]
+        strata = self.runner.hold(tasks.strata, self.groups[0], *codes)
+        # Deferred, since holding them would set the codes aside a second time.
+        return self._with([Deferred(FeatureGroup.within, (own, strata)) for own in self.groups], strata)
+
+    def half_sample(self, seed: int, number: int) -> "Packed":
+        """Returns the data in a random half of its rows, with the same bins."""
+        halves = [self.runner.hold(FeatureGroup.half_sample, own, seed, number) for own in self.groups]
+        return self._with(halves, None)
+
+    def _with(self, groups: list[Handle], strata: Handle) -> "Packed":
+        if self.resident:
+            return Packed.of_group(value_of(groups[0]))
+        other = replace(self, groups=groups, strata=strata)
+        other._facts, other.numbering, other.fit = self._learnt_facts(), self.numbering, self.fit
+        return other
+
+    @cached_property
+    def class_rows(self) -> Array:
+        """The rows in each class, as strata by classes."""
+        return self.ask_one(tasks.class_rows)
+
+    def score(self, options: Options, chance_in_tables: bool = False, with_words: bool = True) -> Findings:
         with_chance = chance_in_tables and self.schema.kind == "table" and options.alpha == 1
-        return self._gathered(self._ask(score_features, self._sent(options), with_chance))
+        with_chance &= not options.bins_see_classes
+        return self._gathered(self._ask(score_features, self._sent(options), with_chance, with_words))
 
     def score_each_class(self, options: Options) -> dict[int, Findings]:
         answers = self._ask(score_each_class, self._sent(options))
@@ -148,6 +177,7 @@ class Packed:
 
     def test(self, found: Findings, options: Options) -> tuple[PValues, float | None]:
         """Runs a permutation test, and returns what `permutation_test` does."""
+        freedom = self.class_rows.size - len(self.class_rows)
         if group := self.resident:
             backend = group.backend
 
@@ -157,7 +187,7 @@ class Packed:
 
                 return null_scores(group, options, count, draw)
 
-            return permutation_test(backend.xp, nulls, backend.table_bytes, found, self.size[2], options)
+            return permutation_test(backend.xp, nulls, backend.table_bytes, found, freedom, options)
         assert self.settings is not None
         room = min(NULL_BYTES, self.settings.budget // 16)
         step = max(1, room // self.size[0] // 4)
@@ -168,14 +198,14 @@ class Packed:
                 [self._nulls(numbers[start : start + step], options) for start in range(0, count, step)]
             )
 
-        return permutation_test(np, nulls_of_groups, room, found, self.size[2], options)
+        return permutation_test(np, nulls_of_groups, room, found, freedom, options)
 
     def _nulls(self, numbers: range, options: Options) -> Array:
         # The workers draw a share of the shuffles each, rather than every group all of them.
         share = -(-len(numbers) // self.runner.lanes)
         shares = [numbers[start : start + share] for start in range(0, len(numbers), share)]
         drawn = self.runner.spread(
-            tasks.shuffles, [(self.target, options.seed, own, self.settings) for own in shares]
+            tasks.shuffles, [(self.target, self.strata, options.seed, own, self.settings) for own in shares]
         )
         return self._gathered(self._ask(tasks.nulls, self._sent(options), *drawn))
 

@@ -33,6 +33,9 @@ def search_pairs(
     fit = packed.fit
     if fit.has_several_labels:
         raise OptionError("pairs need one class in each row; search against one label at a time")
+    if "weights" in fit.options:
+        raise OptionError("pairs are not searched with weights; leave one out")
+    options.require_chance("a search of pairs")
     if fit.options["missing"] == "pairwise":
         raise OptionError("pairs need the same rows for every feature; use missing='level' or 'complete'")
     singles = packed.score(options.changed(measure="corrected_mi", alpha=1.0))

@@ -35,6 +35,7 @@ from gpu_mifs.results.notes import notes_on
 
 VALUES_PER_FEATURE = 100  # that are counted in the time that one feature's table is filled and reduced
 VALUES_PER_CUT_VALUE = 3  # that are counted in the time that the quantiles of one take
+VALUES_PER_SORTED_VALUE = 40  # and in the time that `mdl` takes for one
 ROWS_PER_PAIR_VALUE = 8000  # of one pair, that are searched in the time of all passes over one value
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
@@ -120,6 +121,7 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
     reserved, values = job.reserve(features, 1), source.values + VALUES_PER_FEATURE * features
     if not is_sparse(source.features) and getattr(source.features, "dtype", np.dtype(float)).kind == "f":
         values += int(VALUES_PER_CUT_VALUE * source.values / job.passes)
+    values += int(VALUES_PER_SORTED_VALUE * source.values / job.passes) * options.bins_see_classes
     values += job.takes_pairs * features**2 * (source.rows + 4000) // ROWS_PER_PAIR_VALUE
     # A target that was named has been taken out already.
     if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):

@@ -28,7 +28,6 @@ class GroupedPool:
             self.states.append(
                 runner.hold(tuple, [Running.start(about(found, own), eligible[own], options), None])
             )
-        [self.class_rows] = runner.map(tasks.class_rows, [(groups[0],)])
         self.picks: list[Handle] = []
         self.pending: int | None = None  # a pick that the groups have not met yet
         self.weights = np.ones(0)
@@ -68,7 +67,7 @@ class GroupedPool:
         )
         return found._replace(features=np.array([feature]))
 
-    def evidence(self, feature: int) -> Evidence:
+    def evidence(self, feature: int, with_table: bool) -> Evidence:
         home, place = self.numbering.home(feature)
-        arguments = self.ready[home], self.states[home], self.options, place, list(self.picks)
+        arguments = self.ready[home], self.states[home], self.options, place, with_table, list(self.picks)
         return self.runner.map(tasks.evidence, [arguments])[0]

@@ -53,7 +53,7 @@ class Scanned:
 
     store: Store
     features: list[Held] = field(default_factory=list)
-    targets: list[Held] = field(default_factory=list)  # the labels that a matrix came with
+    targets: list[Held] = field(default_factory=list)  # the labels that a matrix came with, and their weights
     outline: Outline | None = None
     # Evenly spaced keys of sparse chunks, each with the bytes that uniting the keys up to the next will take.
     key_sample: list[tuple[Any, float]] = field(default_factory=list)
@@ -107,7 +107,8 @@ def _chunks(source: Any, request: Request, settings: Settings) -> Iterator[Chunk
 def _add_tile(scanned: Scanned, tile: Tile, request: Request, settings: Settings, is_borrowed: bool) -> None:
     matrix, target = tile.dataset.features, tile.dataset.target
     if target is not None:
-        scanned.targets.append(scanned.store.put(target.copy() if isinstance(target, np.ndarray) else target))
+        target = target.copy() if isinstance(target, np.ndarray) else target
+        scanned.targets.append(scanned.store.put((target, tile.dataset.weights)))
     if is_sparse(matrix) or request.as_sparse:
         scanned.add_sparse(_by_column(tile, "text" if request.part else "ids", settings))
     elif is_borrowed:
@@ -225,6 +226,10 @@ def joined_matrix(outline: Outline, entries: Array, settings: Settings, *parts: 
     return Dataset(matrix)
 
 
-def joined_labels(rows: int, *parts: Iterable[Array]) -> Dataset:
-    """Returns the labels that matrices came with, if any, beside a stand-in for the features."""
-    return Dataset(np.broadcast_to(0, (rows, 1)), unify.joined_labels(list(chain(*parts)) or [None]))
+def joined_labels(outline: Outline, *parts: Iterable[tuple[Any, Array | None]]) -> Dataset:
+    """Returns the labels and weights that matrices came with, if any, beside a stand-in for the features."""
+    chunks, weights = list(chain(*parts)), None
+    if outline.has_weights:
+        weights = np.concatenate([np.ones(len(labels)) if own is None else own for labels, own in chunks])
+    target = unify.joined_labels([labels for labels, _ in chunks] or [None])
+    return Dataset(np.broadcast_to(0, (outline.rows, 1)), target, origin=outline.origin, weights=weights)

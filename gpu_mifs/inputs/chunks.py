@@ -25,6 +25,7 @@ class Outline:
     is_dense: bool = False
     is_sparse: bool = False
     labels: str = "no"  # that a matrix comes with: "no", "numeric" or "text"
+    has_weights: bool = False  # beside those labels
     chunks: int = 1
     traits: Traits = NO_TRAITS
     is_raw: bool = False  # whether the cells are a CSV file's or a sheet's, and not yet typed
@@ -41,9 +42,8 @@ class Outline:
             return cls(dataset.origin, "table", len(features), sizes, traits=dataset.traits)
         is_sparse, (rows, width) = hasattr(features, "tocsr"), features.shape
         labels = "no" if target is None else "text" if _holds_text(target) else "numeric"
-        return cls(
-            dataset.origin, "matrix", rows, {}, width, features.dtype, not is_sparse, is_sparse, labels
-        )
+        form = width, features.dtype, not is_sparse, is_sparse
+        return cls(dataset.origin, "matrix", rows, {}, *form, labels, dataset.weights is not None)
 
 
 def _holds_text(labels: Any) -> bool:

@@ -31,3 +31,4 @@ class Dataset:
     origin: str = "X"  # what a message calls it
     traits: Traits = NO_TRAITS
     row_names: Sequence[str] = ()  # that a transposed table had as its header
+    weights: Any = None  # that the labels of an svmlight file came with

@@ -17,6 +17,10 @@ class Part(NamedTuple):
     columns: list[str]
     is_alone: bool = True
 
+    def is_only_given(self, options: Options) -> bool:
+        """Whether these columns are there just to be controlled for, and so can be in no selection."""
+        return self.kind == "table" and bool(self.columns) and {*self.columns} <= {*options.given}
+
     def schema(self, keys: Any, traits: Traits) -> Schema:
         """Names the features of documents or vectors. `keys` are an Arrow array of words, or of positions."""
         [column] = self.columns
@@ -35,8 +39,10 @@ def parts_of(columns: Sequence[str], traits: Traits, y: Any, options: Options) -
     beside = [] if options.columns in (None, "rest") else list(options.columns or ())
     for names, role in (
         (target, "target"),
+        (options.weight_columns, "weight"),
         (options.drop, "dropped"),
         (texts, "text"),
+        (options.given_columns, "given"),
         ([*beside, *options.csv.categories], ""),
     ):
         require_columns(everything, names, role)
@@ -45,16 +51,21 @@ def parts_of(columns: Sequence[str], traits: Traits, y: Any, options: Options) -
             f"{clash[0]!r} is both {'the text' if clash[0] in texts else 'a feature'} and "
             f"{'the target' if clash[0] in target else 'dropped'}; name it just once"
         )
-    named = {*target, *options.drop, *texts}
+    if clash := [name for name in options.weight_columns if name in (*target, *texts, *beside)]:
+        raise OptionError(
+            f"{clash[0]!r} holds the weights, so it can be no target or feature; name it just once"
+        )
+    named = {*target, *options.weight_columns, *options.drop, *texts}
     others = [name for name in everything if name not in named]
     skipped = {} if options.as_given or options.names is not None else not_features(others, traits)
     plain, notes = [name for name in others if name not in skipped], []
     if texts and options.columns != "rest":
-        if plain and options.columns is None:
+        if options.columns is None and (unused := [own for own in plain if own not in options.given_columns]):
             notes.append(
-                f"only words are scored, and not {listing(plain)}; pass columns='rest' for those too"
+                f"only words are scored, and not {listing(unused)}; pass columns='rest' for those too"
             )
-        plain, skipped = [name for name in beside if name not in texts], {}
+        plain = [name for name in dict.fromkeys([*beside, *options.given_columns]) if name not in named]
+        skipped = {}
     notes += [f"column {name!r} is {role}, so it is no feature" for name, role in skipped.items()]
     parts = [Part("text", [name]) for name in texts]
     parts += [Part("vectors", [name]) for name in plain if name in traits.vectors]
@@ -64,7 +75,8 @@ def parts_of(columns: Sequence[str], traits: Traits, y: Any, options: Options) -
         raise OptionError(
             "names is for the features of one matrix or table, and here are several; leave it out"
         )
-    return [part._replace(is_alone=len(parts) == 1) for part in parts], traits | Traits(notes=notes)
+    is_alone = sum(not part.is_only_given(options) for part in parts) == 1
+    return [part._replace(is_alone=is_alone) for part in parts], traits | Traits(notes=notes)
 
 
 def require_no_columns(y: Any, options: Options) -> None:
@@ -72,6 +84,7 @@ def require_no_columns(y: Any, options: Options) -> None:
     for names, role in (
         (options.texts, "text"),
         ([y] * isinstance(y, str), "target"),
+        (options.weight_columns, "weight"),
         (options.drop, "dropped"),
     ):
         if names:

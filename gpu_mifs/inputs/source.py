@@ -18,6 +18,7 @@ from gpu_mifs.inputs.parts import Part
 from gpu_mifs.inputs.schema import Origin, Schema
 from gpu_mifs.inputs.targets import target_of
 from gpu_mifs.inputs.traits import Traits
+from gpu_mifs.inputs.weights import weights_of
 from gpu_mifs.options import Options
 
 _DOCUMENT_BYTES, _PARTS_PER_RELEASE = 2**23, 4
@@ -37,6 +38,7 @@ class Source:
     target: Any  # a NumPy, CuPy or chunked Arrow array, or None
     schema: Schema
     rows: int
+    weights: Any = None  # a float for each row, on the host
 
     @property
     def values(self) -> int:
@@ -55,7 +57,9 @@ def load_dataset(X: Any, y: Any, options: Options) -> Dataset:
         return readers.read(X, reading_for(y, options))
     is_named = options.transpose and has_named_rows(X)
     require_same_order(X := X.T if is_named else X, y)
-    dataset = read_container(X, as_table=isinstance(y, str) or bool(options.text or options.drop))
+    require_same_order(X, options.sample_weight, "sample_weight")
+    names_columns = isinstance(y, str) or bool(options.text or options.drop or options.weight_columns)
+    dataset = read_container(X, as_table=names_columns)
     if is_named or not options.transpose:
         return dataset
     from gpu_mifs.inputs.transposing import transposed
@@ -69,21 +73,22 @@ def reading_for(y: Any, options: Options) -> Reading:
         [] if options.columns == "rest" else options.columns or [],
     )
     takes_all = not options.texts or options.columns == "rest"
-    columns = None if takes_all else list(dict.fromkeys([*options.texts, *beside, *target]))
+    others = [*beside, *options.given_columns, *options.weight_columns]
+    columns = None if takes_all else list(dict.fromkeys([*options.texts, *others, *target]))
     # A dropped column stays text, so that nothing in it can be refused.
     as_text = [*options.texts, *options.drop, *(target if options.label_separator else ())]
-    named = [*target, *options.texts, *options.drop, *options.csv.categories]
+    named = [*target, *options.weight_columns, *options.texts, *options.drop, *options.csv.categories]
     return Reading(options.csv, columns, as_text, named=named, transposed=options.transpose)
 
 
-def require_same_order(X: Any, y: Any) -> None:
+def require_same_order(X: Any, y: Any, name: str = "y") -> None:
     """pandas users expect rows to be matched by index. Where position differs, neither is safe."""
     if not library_of(X) == library_of(y) == "pandas" or len(X) != len(y) or X.index.equals(y.index):
         return
     if X.index.nlevels == y.index.nlevels and X.index.isin(y.index).all() and y.index.isin(X.index).all():
         raise InputError(
-            "X and y have the same index in different orders; pass y.loc[X.index] to match them by label, "
-            "or y.to_numpy() to match them by position"
+            f"X and {name} have the same index in different orders; pass {name}.loc[X.index] to match them "
+            f"by label, or {name}.to_numpy() to match them by position"
         )
 
 
@@ -105,7 +110,10 @@ def source_of(dataset: Dataset, y: Any, options: Options, part: Part | None, nee
     If the caller keeps no reference to `dataset`, documents are freed while they are cut into words.
     """
     rows = checked_rows(dataset.features.shape[0])
-    target = target_of(dataset, y, rows, options, needs_target)
+    target, weights = (
+        target_of(dataset, y, rows, options, needs_target),
+        weights_of(dataset, y, rows, options),
+    )
     if not is_table(dataset.features):
         features, schema = dataset.features, matrix_schema(dataset.features.shape[1], dataset.names, options)
     elif part is None or part.kind == "table":
@@ -116,7 +124,7 @@ def source_of(dataset: Dataset, y: Any, options: Options, part: Part | None, nee
         features, keys = expanded(chunks, part, options)
         schema = named_part(part, keys, traits, options)
     require_features(len(schema.names))
-    return Source(features, target, schema, rows)
+    return Source(features, target, schema, rows, weights)
 
 
 def require_features(features: int) -> None:

@@ -1,4 +1,4 @@
-"""The svmlight (LIBSVM) format: one row a line, as `label id:value id:value ... # comment`."""
+"""The svmlight (LIBSVM) format: one row a line, as `label[:weight] id:value id:value ... # comment`."""
 
 import math
 import re
@@ -32,6 +32,7 @@ _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"qid:(?<=[ \t]qid:)[^\s:]+")  # the literal comes first, so the search skips to it
 _NO_LABELS = re.compile(rb"(?m)^ (?=\d+:)")  # as scikit-learn writes a row that has none
 _NEWLINE, _COLON, _SPACE, _TAB = b"\n: \t"
+_TYPE_CODES = "dqqIdqd"  # of the fields of `_Rows`
 _FORM = "write each line as 'label id:value id:value ...'"
 
 
@@ -41,6 +42,8 @@ class _Rows(NamedTuple):
     lengths: NDArray[np.int64]
     ids: NDArray[np.uint32]  # ascending within a row
     values: NDArray[np.float64]
+    weighted: NDArray[np.int64]  # the rows whose label has a weight
+    weights: NDArray[np.float64]
 
 
 class _MalformedError(Exception):
@@ -66,24 +69,26 @@ def bytes_once_read(files: Files, reading: Reading) -> float | None:
 def _datasets(paths: Sequence[Path], most_entries: float, block_bytes: int) -> Iterator[Dataset]:
     """Yields the rows of the files, in matrices of about `most_entries`."""
     # These grow in place; joining the blocks at the end would hold everything twice.
-    stores: list[array[Any]] = [array(code) for code in "dqqId"]
+    stores: list[array[Any]] = [array(code) for code in _TYPE_CODES]
     for path in paths:
         with naming_faults(path):
             for rows in map_blocks(
                 _parse_or_refuse, ((path, *own) for own in line_blocks(path, block_bytes))
             ):
+                rows.weighted[:] += len(stores[1])
                 for store, part in zip(stores, rows, strict=True):
                     store.frombytes(np.asarray(part).tobytes())
                 if len(stores[1]) + len(stores[3]) >= most_entries:
                     yield _dataset(path, *(np.frombuffer(store, store.typecode) for store in stores))
-                    stores = [array(code) for code in "dqqId"]
+                    stores = [array(code) for code in _TYPE_CODES]
     if len(stores[1]):
         yield _dataset(paths[-1], *(np.frombuffer(store, store.typecode) for store in stores))
 
 
 def _dataset(
-    path: Path, labels: Array, label_counts: Array, lengths: Array, ids: Array, values: Array
-) -> Dataset:
+    path: Path, labels: Array, label_counts: Array, lengths: Array, ids: Array, values: Array,
+    weighted: Array, weights: Array,
+) -> Dataset:  # fmt: skip
     distinct = _renumber(ids)
     starts = offsets_of(lengths).astype(index_dtype(len(ids)))
     matrix = sparse.csr_array((values, ids.view(np.int32), starts), shape=(len(lengths), len(distinct)))
@@ -91,7 +96,11 @@ def _dataset(
     target = labels.astype(np.int64) if whole else labels
     if (label_counts != 1).any():
         target = pa.LargeListArray.from_arrays(to_arrow(offsets_of(label_counts)), to_arrow(labels))
-    return Dataset(matrix, target, KeyNames(to_arrow(distinct)), str(path))
+    row_weights = None
+    if len(weighted):
+        row_weights = np.ones(len(lengths))
+        row_weights[weighted] = weights
+    return Dataset(matrix, target, KeyNames(to_arrow(distinct)), str(path), weights=row_weights)
 
 
 def _parse_or_refuse(located: tuple[Path, int, bytes]) -> _Rows:
@@ -121,23 +130,27 @@ def _parse(block: bytes) -> _Rows:
     line_starts = np.searchsorted(tokens.starts, np.flatnonzero(newlines))
     tokens_in_line = np.diff(line_starts)
     at_label, tokens_in_row = line_starts[:-1][tokens_in_line > 0], tokens_in_line[tokens_in_line > 0]
-    at_pairs = np.delete(np.arange(len(tokens.starts)), at_label)
+    weighted = np.flatnonzero(colons[tokens.ends[at_label]] & (tokens_in_row > 1))
+    at_weight = at_label[weighted] + 1
+    tokens_in_row[weighted] -= 1
+    at_pairs = np.delete(np.arange(len(tokens.starts)), np.concatenate([at_label, at_weight]))
     at_id, at_value = at_pairs[0::2], at_pairs[1::2]
     id_ends = tokens.ends[at_id]
     if not (
         np.all(tokens_in_row % 2 == 1)
         and np.array_equal(id_ends + 1, tokens.starts[at_value])
         and colons[id_ends].all()
-        and np.count_nonzero(colons) == len(at_id)
+        and np.array_equal(tokens.ends[at_weight - 1] + 1, tokens.starts[at_weight])
+        and np.count_nonzero(colons) == len(at_id) + len(at_weight)
     ):
         raise _MalformedError(_fault(block))
     try:
         labels, label_counts = _labels(tokens.take(at_label), b"," in block)
         ids = to_numpy(tokens.take(at_id).cast(pa.uint32()))
-        values = to_numpy(tokens.take(at_value).cast(pa.float64()))
+        values, weights = (to_numpy(tokens.take(own).cast(pa.float64())) for own in (at_value, at_weight))
     except pa.ArrowInvalid:
         raise _MalformedError(_fault(block)) from None
-    return _in_id_order(_Rows(labels, label_counts, tokens_in_row // 2, ids, values))
+    return _in_id_order(_Rows(labels, label_counts, tokens_in_row // 2, ids, values, weighted, weights))
 
 
 def _labels(tokens: pa.Array, may_be_several: bool) -> tuple[Array, Array]:
@@ -171,8 +184,9 @@ def _fault(block: bytes) -> str:
     if "\0" in line:
         return "holds NUL bytes, so it is damaged or is UTF-16; save it as UTF-8"
     label, *pairs = re.split("[ \t]+", line.strip(" \t"))
-    if ":" in label:
-        return f"no label before {label[:40]!r}, or one with a weight, which is not read; {_FORM}"
+    label, has_weight, weight = label.partition(":")
+    if has_weight and not _is_number(weight):
+        return f"the weight {weight[:40]!r} after the label is not a number; {_FORM}"
     if "," in label and not re.fullmatch(r"[-\d,]+", label):
         return f"{label[:40]!r} is several labels, which must be whole numbers; write fractions with a point"
     if "," not in label and not _is_number(label):

@@ -44,6 +44,7 @@ def added_outlines(first: Outline, other: Outline) -> Outline:
         dtype=None if first.dtype is None else np.result_type(first.dtype, other.dtype),
         is_dense=first.is_dense or other.is_dense,
         is_sparse=first.is_sparse or other.is_sparse,
+        has_weights=first.has_weights or other.has_weights,
         chunks=first.chunks + other.chunks,
         traits=first.traits | other.traits,
         empty_columns=first.empty_columns & other.empty_columns,

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, batches_within
+from gpu_mifs._helpers.arrays import Array, batches_within, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.cell_list import CellList
@@ -21,7 +21,7 @@ Counts = Tables | CellList
 # Sorting a code costs about as much as clearing and reducing this many cells of a full table.
 CELLS_PER_SORTED_CODE = 32
 ALWAYS_FULL_CELLS = 4096
-CODES_PER_CELL = 48  # that are counted in the time that a cell of a sparse table is filled and reduced
+CODES_PER_CELL = 150  # that are counted in the time that a cell of a sparse table is filled and reduced
 SORTED_BYTES_PER_CODE = 128  # the temporaries of a sort-based count
 
 
@@ -31,12 +31,41 @@ class Block(Batch[Any], ABC):
 
     backend: Backend
     classes: Contexts
+    # The counts against the classes, as cells by slots, once packing or a count has made them.
+    class_counts: Array | None = None
     _plan: tuple[int, list["Block"], "Block | None"] | None = field(default=None, init=False, repr=False)
+
+    @classmethod
+    def of_all(cls, backend: Backend, classes: Contexts, layout: Any, levels: Array | int = 2) -> Self:
+        """Makes a block of every column of `layout`, with no level hidden."""
+        everything, none = np.arange(layout.columns), np.zeros(layout.columns, np.int64)
+        return cls(layout, everything, everything, none + levels, none, backend, classes)
 
     def take(self, places: Array | slice) -> Self:
         """Returns a block of some of these features, which shares the layout."""
         fields = ("columns", "features", "levels", "hidden_rows")
-        return replace(self, **{name: getattr(self, name)[places] for name in fields})
+        part = replace(self, **{name: getattr(self, name)[places] for name in fields})
+        if self.class_counts is not None:
+            slots = ranges(self.slot_offsets[:-1][places], part.levels - 1)[0]
+            part.class_counts = self.class_counts.take(self.backend.xp.asarray(slots), axis=1)
+        return part
+
+    def under(self, classes: Contexts) -> Self:
+        """Returns the same codes against other classes of the same rows."""
+        return replace(self, classes=classes, class_counts=None)
+
+    def in_rows(self, rows: Array, classes: Contexts) -> "Block":
+        """Returns a copy of the codes of some rows, whose classes these are."""
+        block = replace(self, layout=self._layout_of(rows), classes=classes, class_counts=None)
+        if self.slots.any_hidden:
+            hides: Array
+            hides, counts = self.hidden_rows > 0, block.count(classes.without_classes())
+            block = replace(block, hidden_rows=np.zeros_like(self.hidden_rows))
+            for batch, _, tables in counts:
+                places: Array = np.searchsorted(self.features, batch.features)
+                own = hides[places]
+                block.hidden_rows[places[own]] = to_host(tables.slot_rows)[batch.slot_offsets[1:][own] - 1]
+        return block
 
     def on(self, backend: Backend) -> Self:
         """Returns the same codes for another back end that reads the same memory."""
@@ -48,9 +77,9 @@ class Block(Batch[Any], ABC):
         It yields a bounded batch at a time: its features, which of the contexts it covers, and its tables.
         """
         against = contexts or self.classes
-        full, listed = self._planned(against) if against.weights is None else ([], self)
+        full, listed = self._planned(against)
         for batch in full:
-            counts = batch._full_counts(contexts).reshape(*against.totals.shape, batch.slots.total)
+            counts = batch.full_counts(contexts).reshape(*against.totals.shape, batch.slots.total)
             yield (
                 batch,
                 slice(None),
@@ -66,6 +95,10 @@ class Block(Batch[Any], ABC):
             for index in range(len(against)):
                 one = replace(against, cells=against.cells[index : index + 1])
                 yield batch, slice(index, index + 1), CellList.counted(slot, row, one, batch.slots)
+
+    def batches(self, contexts: Contexts) -> list["Block"]:
+        """Returns the batches in which the features with few enough levels are counted into full tables."""
+        return self._planned(contexts)[0]
 
     def _planned(self, contexts: Contexts) -> tuple[list["Block"], "Block | None"]:
         """Returns the batches to count into full tables, and the features to count by sorting."""
@@ -142,8 +175,12 @@ class Block(Batch[Any], ABC):
         """The most levels at which a full table of `size` cells a level is faster than sorting."""
 
     @abstractmethod
-    def _full_counts(self, contexts: Contexts | None) -> Array:
+    def full_counts(self, contexts: Contexts | None) -> Array:
         """Returns the counts, as contexts by cells by slots."""
+
+    @abstractmethod
+    def _layout_of(self, rows: Array) -> Any:
+        """Returns a layout of all columns in some rows."""
 
     @abstractmethod
     def codes(self, place: int) -> Codes:
@@ -158,6 +195,10 @@ class Block(Batch[Any], ABC):
         """Returns the slot and the row of every code above 0."""
 
 
+def empty_codes(backend: Backend, features: int, rows: int, dtype: Any = np.uint8) -> DenseCodes:
+    return DenseCodes(backend.xp.empty((features, rows + -rows % backend.row_alignment), dtype), rows)
+
+
 class DenseBlock(Block):
     layout: DenseCodes
 
@@ -168,7 +209,9 @@ class DenseBlock(Block):
     def _most_full_levels(self, size: int, budget: int) -> int:
         return (CELLS_PER_SORTED_CODE * self.layout.rows + ALWAYS_FULL_CELLS) // size
 
-    def _full_counts(self, contexts: Contexts | None) -> Array:
+    def full_counts(self, contexts: Contexts | None) -> Array:
+        if contexts is None and self.class_counts is not None:
+            return self.class_counts[None]
         contexts = (contexts or self.classes).in_every_row()
         if not isinstance(contexts, LabelContexts):
             return self.backend.count_dense(self, contexts)
@@ -182,21 +225,33 @@ class DenseBlock(Block):
         if layer.held is None:
             return self.backend.count_dense(self, layer)
         backend, parts, rows = self.backend, [], len(layer.held)
+        listed = replace(
+            layer, held=None, weights=layer.weights and replace(layer.weights, units=layer.listed_units)
+        )
         for batch in map(self.take, batches_within(np.full(len(self), rows), backend.batch_bytes)):
-            codes = backend.xp.zeros(
-                (len(batch), rows + -rows % backend.row_alignment), self.layout.codes.dtype
+            layout = empty_codes(backend, len(batch), rows, self.layout.codes.dtype)
+            layout.codes[:, :rows] = self.layout.codes[batch.backend_columns[:, None], layer.held]
+            parts.append(
+                backend.count_dense(replace(batch, layout=layout, columns=np.arange(len(batch))), listed)
             )
-            codes[:, :rows] = self.layout.codes[batch.backend_columns[:, None], layer.held]
-            gathered = replace(batch, layout=DenseCodes(codes, rows), columns=np.arange(len(batch)))
-            parts.append(backend.count_dense(gathered, replace(layer, held=None)))
         return backend.xp.concatenate(parts, axis=2)
+
+    def _layout_of(self, rows: Array) -> DenseCodes:
+        layout = empty_codes(self.backend, self.layout.columns, len(rows), self.layout.codes.dtype)
+        self.backend.take_rows(self.layout.codes, rows, layout.codes)
+        return layout
 
     def codes_worth(self, cells: int) -> int:
         return self.layout.rows // (4 if self.layout.planes else 1) + super().codes_worth(cells)
 
     def for_many_passes(self, classes: Contexts | None) -> list[Block]:
         layout, few = self.layout, self.levels <= self.backend.most_plane_levels
-        if layout.codes.dtype != np.uint8 or not few.any() or (classes and classes.overlaps):
+        if (
+            layout.codes.dtype != np.uint8
+            or not few.any()
+            or (classes and classes.overlaps)
+            or self.classes.weights
+        ):
             return [self]
         chosen = self.take(few)
         bits, order = self.backend.make_planes(chosen, classes)

@@ -6,20 +6,18 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, code_dtype, offsets_of, to_host, value_dtype
 from gpu_mifs.backends.base import Backend
-from gpu_mifs.binning.rules import fit_cuts
-from gpu_mifs.binning.spec import Spec
+from gpu_mifs.binning.spec import CUT_BETWEEN_VALUES, Spec
 from gpu_mifs.binning.statistics import Columns
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import DenseCodes
+from gpu_mifs.packing.blocks import empty_codes
+from gpu_mifs.packing.counted import bin_bytes
+from gpu_mifs.packing.fitting import fit_columns
 from gpu_mifs.packing.pieces import Piece, Stored
 from gpu_mifs.packing.specs import Specs
 
 FEATURE_BYTES = 1024  # what the rules need for one feature, which outweighs a short column
 CACHE_LINE = 64
-
-
-def empty_codes(backend: Backend, features: int, rows: int, dtype: Any = np.uint8) -> DenseCodes:
-    stride = -(-rows // backend.row_alignment) * backend.row_alignment
-    return DenseCodes(backend.xp.empty((features, stride), dtype), rows)
 
 
 def storage_for(backend: Backend, byte_codes: DenseCodes, features: Array, dtype: Any) -> Stored:
@@ -37,6 +35,7 @@ def pack_values(
     values: Array,
     features: Array,
     specs: Specs,
+    classes: Contexts,
     missing: Array | None = None,
 ) -> list[Piece]:
     """Fits and encodes `values`, which is features by rows. Integers mark what is `missing` in a mask."""
@@ -45,10 +44,11 @@ def pack_values(
     if missing is not None:
         offsets = offsets_of(values.shape[1] - np.count_nonzero(missing, axis=1))
         missing = xp.asarray(missing)
-        known = Columns(values[~missing], offsets[:-1], offsets[1:])
+        rows = xp.nonzero(~missing)[1].astype(np.int32) if specs.need_rows(classes) else None
+        known = Columns(values[~missing], offsets[:-1], offsets[1:], rows)
     pieces = []
     for spec, places in specs.groups(features):
-        cuts = fit_cuts(backend.statistics(known.take(places)), spec, byte_codes.rows)
+        cuts = fit_columns(backend, known.take(places), spec, classes)
         levels, piece = cuts.levels, Piece(features[places], cuts, [])
         widths = np.searchsorted([2**8, 2**16], levels)
         for width in np.flatnonzero(np.bincount(widths)):
@@ -79,40 +79,53 @@ def feature_batches(
 
 
 def pack_matrix(
-    backend: Backend, matrix: Array, rows: Array | None, specs: Specs, borrow: bool
+    backend: Backend, matrix: Array, rows: Array | None, specs: Specs, classes: Contexts, borrow: bool
 ) -> list[Piece]:
     """`rows` are those to keep. With `borrow`, the result may go on reading from `matrix`."""
     matrix = backend.staged(matrix)
     matrix = matrix.view(np.uint8) if matrix.dtype == bool else matrix
     spec, features = specs.common, matrix.shape[1]
-    if matrix.dtype == np.uint8 and rows is None and spec is not None and spec.rule != "width":
-        return _pack_bytes(backend, matrix, spec, borrow)
+    if matrix.dtype == np.uint8 and spec is not None and spec.rule not in CUT_BETWEEN_VALUES:
+        return _pack_bytes(backend, matrix, rows, spec, classes, borrow)
     byte_codes = empty_codes(backend, features, len(matrix if rows is None else rows))
     kept = None if rows is None else backend.xp.asarray(rows)
 
     def pack_batch(batch: slice) -> list[Piece]:
         values = backend.load_columns(matrix, batch)
         values = values if kept is None else backend.xp.ascontiguousarray(values.take(kept, axis=1))
-        return pack_values(backend, byte_codes, values, np.arange(batch.start, batch.stop), specs)
+        return pack_values(backend, byte_codes, values, np.arange(batch.start, batch.stop), specs, classes)
 
     itemsize = value_dtype(matrix.dtype).itemsize
     batches = feature_batches(backend, features, len(matrix), itemsize, not matrix.flags.f_contiguous)
     return [piece for pieces in backend.map(pack_batch, batches) for piece in pieces]
 
 
-def _pack_bytes(backend: Backend, matrix: Array, spec: Spec, borrow: bool) -> list[Piece]:
+def _pack_bytes(
+    backend: Backend, matrix: Array, kept: Array | None, spec: Spec, classes: Contexts, borrow: bool
+) -> list[Piece]:
     """Bytes often are their own codes, and are then neither encoded nor, if they can be borrowed, copied."""
-    rows, features = matrix.shape
-    borrowed = borrow and backend.can_borrow(matrix)
+    features, rows = matrix.shape[1], len(matrix if kept is None else kept)
+    borrowed = borrow and kept is None and backend.can_borrow(matrix)
     layout = DenseCodes(matrix.T, rows) if borrowed else empty_codes(backend, features, rows)
+
+    def load(batch: slice) -> None:
+        if kept is None:
+            backend.load_columns(matrix, batch, layout.codes[batch])
+        else:
+            backend.take_rows(backend.load_columns(matrix, batch), backend.upload(kept), layout.codes[batch])
+
     if not borrowed:
-        loads = batches_within(np.full(features, rows), backend.batch_bytes * (16 if backend.xp is np else 1))
-        list(backend.map(lambda batch: backend.load_columns(matrix, batch, layout.codes[batch]), loads))
+        room = backend.batch_bytes * (16 if backend.xp is np and kept is None else 1)
+        list(backend.map(load, batches_within(np.full(features, len(matrix)), room)))
     columns = Columns.of_matrix(layout.codes, rows)
-    batches = [np.arange(features)[batch] for batch in feature_batches(backend, features, rows, 1, False)]
-    fits = list(
-        backend.map(lambda batch: fit_cuts(backend.statistics(columns.take(batch)), spec, rows), batches)
-    )
+    batches, class_counts = [np.arange(features)], None
+    if counted := bin_bytes(backend, layout, spec, classes):
+        fits, class_counts = [counted[0]], counted[1]
+    else:
+        batches = [batches[0][batch] for batch in feature_batches(backend, features, rows, 1, False)]
+        fits = list(
+            backend.map(lambda batch: fit_columns(backend, columns.take(batch), spec, classes), batches)
+        )
     # Distinct whole cuts under the highest value: if there are that many, every value is its own code.
     changes = [np.diff(cuts.offsets) < cuts.highest for cuts in fits]
     copies = borrowed and any(changed.any() for changed in changes)
@@ -126,7 +139,8 @@ def _pack_bytes(backend: Backend, matrix: Array, spec: Spec, borrow: bool) -> li
 
     list(backend.map(encode_batch, range(len(batches))))
     return [
-        Piece(batch, cuts, [Stored(layout, batch, batch)]) for batch, cuts in zip(batches, fits, strict=True)
+        Piece(batch, cuts, [Stored(layout, batch, batch)], class_counts)
+        for batch, cuts in zip(batches, fits, strict=True)
     ]
 
 

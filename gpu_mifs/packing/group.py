@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.arrays import Array, code_dtype, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
@@ -26,6 +26,7 @@ class Fit:
     options: dict[str, Any]
     rows_without_target: int = 0
     has_several_labels: bool = False
+    unit: float = 1  # the count that stands for one row, under fractional weights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +49,40 @@ class FeatureGroup:
     def on(self, backend: Backend) -> "FeatureGroup":
         """Returns the same codes for another back end that reads the same memory."""
         return replace(self, backend=backend, blocks=[block.on(backend) for block in self.blocks])
+
+    def within(self, strata: Codes) -> "FeatureGroup":
+        """Returns the same codes, for counts that are all conditional on these strata."""
+        classes = self.classes.within(strata._replace(values=self.backend.upload(strata.values)))
+        return replace(self, blocks=[block.under(classes) for block in self.blocks], classes=classes)
+
+    def half_sample(self, seed: int, number: int) -> "FeatureGroup":
+        """Returns a copy of a random half of the rows. It depends only on the arguments and the weights."""
+        random, weights, upload = (
+            np.random.default_rng([seed, number]),
+            self.classes.weights,
+            self.backend.upload,
+        )
+        if weights is None or weights.is_relative:
+            is_drawn = np.zeros(self.classes.rows, bool)
+            is_drawn[
+                random.choice(len(is_drawn), max(len(is_drawn) // 2, 1), replace=False, shuffle=False)
+            ] = True
+            units = is_drawn if weights is None else to_host(weights.units) * is_drawn
+        else:  # a row stands for several, of which each is drawn on its own
+            units = np.zeros(self.classes.rows, np.int32)
+            while not units.any():
+                units[:] = random.binomial(to_host(weights.units), 0.5)
+        rows, can_group = np.flatnonzero(units), not self.classes.overlaps
+        if can_group:  # the rows are copied anyway, and those of one class are counted faster side by side
+            cells = to_host(self.classes.cells[0])[rows].astype(code_dtype(self.classes.size))
+            rows = rows[np.argsort(cells, kind="stable")]
+        classes = self.classes.in_rows(
+            upload(rows), weights and weights.with_units(units[rows]).moved(upload)
+        )
+        classes = replace(classes, is_grouped=can_group)
+        return replace(
+            self, blocks=[block.in_rows(upload(rows), classes) for block in self.blocks], classes=classes
+        )
 
     def only(self, features: Array, compact: bool = False) -> "FeatureGroup":
         """Returns a group that counts just these features. They keep their indices.

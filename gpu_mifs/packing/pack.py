@@ -31,13 +31,11 @@ def pack_source(
     """
     features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
     if target is None:
-        target = encode_target(backend, source.target, source.rows, options)
+        target = encode_target(backend, source.target, source.weights, source.rows, options)
         if options.missing == "complete":
             target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
     classes = classes_of(backend, target)
-    specs = Specs.resolve(
-        source, options, classes.host_totals[-1:] if classes.overlaps else classes.host_totals
-    )
+    specs = Specs.resolve(source, options, classes)
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):
         blocks, bins = pack_sparse(
@@ -46,9 +44,11 @@ def pack_source(
     elif isinstance(features, list):
         from gpu_mifs.packing.table import pack_table
 
-        blocks, bins = join_pieces(backend, classes, pack_table(backend, features, rows, specs))
+        blocks, bins = join_pieces(backend, classes, pack_table(backend, features, rows, specs, classes))
     else:
-        blocks, bins = join_pieces(backend, classes, pack_matrix(backend, features, rows, specs, borrow))
+        blocks, bins = join_pieces(
+            backend, classes, pack_matrix(backend, features, rows, specs, classes, borrow)
+        )
     if options.missing == "pairwise":
         missing = bins.gather("missing")
         for block in blocks:
@@ -58,19 +58,23 @@ def pack_source(
         bins,
         target.labels,
         source.rows - classes.rows,
-        options.effective(PACKING),
+        options.effective(PACKING) | target.weighting,
         target.absent,
         classes.overlaps,
+        classes.unit,
     )
     return FeatureGroup(backend, blocks, classes, fit)
 
 
 def classes_of(backend: Backend, target: Target) -> Contexts:
+    weights = target.weights and target.weights.moved(backend.upload)
+    if weights and weights.total == target.rows:  # all are 1, which the faster counts can take
+        weights = None
     if target.pointers is not None:
         return LabelContexts.of_lists(
-            backend.upload(target.codes), backend.upload(target.pointers), len(target.labels)
+            backend.upload(target.codes), backend.upload(target.pointers), len(target.labels), weights
         )
-    return Contexts.of(backend.upload(target.codes), len(target.labels))
+    return Contexts.of(backend.upload(target.codes), len(target.labels), weights)
 
 
 def missing_in(backend: Backend, features: Any) -> tuple[Array, Array]:

@@ -23,6 +23,7 @@ class Piece(NamedTuple):
     features: Array
     bins: Cuts | LevelMap
     stored: list[Stored]
+    class_counts: Array | None = None  # of a piece that has all features, if fitting has counted them
 
 
 def join_pieces(
@@ -42,4 +43,5 @@ def join_pieces(
         blocks.append(
             DenseBlock(layout, columns[order], features, levels[features], features * 0, backend, classes)
         )
+    blocks[0].class_counts = pieces[0].class_counts
     return blocks, bins

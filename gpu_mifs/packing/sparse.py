@@ -7,15 +7,15 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, code_dtype, ragged_sums, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, FittedBins, Rule
-from gpu_mifs.binning.rules import fit_cuts
-from gpu_mifs.binning.spec import Spec
-from gpu_mifs.binning.statistics import Columns, WithZeros
+from gpu_mifs.binning.spec import CUT_BETWEEN_VALUES, MDL, Spec
+from gpu_mifs.binning.statistics import Columns
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed, SparseCodes
 from gpu_mifs.packing.blocks import Block
+from gpu_mifs.packing.counted import pack_counts
 from gpu_mifs.packing.dense import FEATURE_BYTES
+from gpu_mifs.packing.fitting import fit_columns
 from gpu_mifs.packing.sparse_blocks import SparseBlock
-from gpu_mifs.packing.sparse_counts import pack_counts
 from gpu_mifs.packing.sparse_input import CleanMatrix
 from gpu_mifs.packing.specs import PRESENCE, Specs
 
@@ -25,7 +25,7 @@ def pack_sparse(
 ) -> tuple[list[Block], FittedBins]:
     """Bins and encodes a matrix. With `borrow`, the result may go on reading the matrix's indices."""
     backend, shape, spec = matrix.backend, matrix.container.shape, specs.common
-    may_be_counts = spec is not None and spec.rule not in ("presence", "width") and matrix.by_row
+    may_be_counts = spec is not None and spec.rule not in ("presence", *CUT_BETWEEN_VALUES) and matrix.by_row
     if spec and may_be_counts and (counts := pack_counts(matrix, spec, classes, borrow)):
         return [counts[0]], FittedBins.of([(counts[0].features, counts[1])])
     matrix = matrix.without_zeros()
@@ -47,14 +47,13 @@ def _pack_columns(
     backend: Backend, by_column: Compressed, specs: Specs, classes: Contexts
 ) -> tuple[list[Block], FittedBins]:
     pointers, rows = to_host(by_column.pointers), classes.rows
-    columns = Columns(by_column.data, pointers[:-1], pointers[1:])
-    batches = specs.batches(
-        columns.lengths * columns.values.itemsize + FEATURE_BYTES // 4, backend.batch_bytes // 4
-    )
+    row_of_value = by_column.indices.astype(np.int32, copy=False) if specs.need_rows(classes) else None
+    columns = Columns(by_column.data, pointers[:-1], pointers[1:], row_of_value)
+    entries = columns.lengths + classes.size * (MDL in specs.distinct)  # it lists the zeros of each class
+    batches = specs.batches(entries * columns.values.itemsize + FEATURE_BYTES // 4, backend.batch_bytes // 4)
 
     def fit(batch: tuple[Spec, Array]) -> tuple[Array, Cuts]:
-        own = columns.take(batch[1])
-        return batch[1], fit_cuts(WithZeros(backend.statistics(own), rows - own.lengths), batch[0], rows)
+        return batch[1], fit_columns(backend, columns.take(batch[1]), batch[0], classes, has_zeros=True)
 
     fits = list(backend.map(fit, batches))
     bins = FittedBins.of(fits)

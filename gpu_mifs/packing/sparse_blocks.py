@@ -5,42 +5,44 @@ from typing import Self
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ranges, to_host
+from gpu_mifs._helpers.arrays import Array, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes, Contexts
-from gpu_mifs.counting.layouts import SparseCodes
+from gpu_mifs.counting.layouts import Compressed, SparseCodes
 from gpu_mifs.packing.blocks import CELLS_PER_SORTED_CODE, Block
 
 
 @dataclass(eq=False)
 class SparseBlock(Block):
     layout: SparseCodes
-    # The counts against the classes, as classes by slots, once packing or a count has made them.
-    class_counts: Array | None = None
     # Which values are not zero, where the codes do not tell: the bin of zero may hold other values too.
     presence: "SparseBlock | None" = field(default=None, init=False)
     _slot_rows: Array | None = field(default=None, init=False)
 
-    @classmethod
-    def of_all(
-        cls, backend: Backend, classes: Contexts, layout: SparseCodes, levels: Array | int = 2
-    ) -> "SparseBlock":
-        """Makes a block of every column of `layout`, with no level hidden."""
-        everything, none = np.arange(layout.columns), np.zeros(layout.columns, np.int64)
-        return cls(layout, everything, everything, none + levels, none, backend, classes)
+    def under(self, classes: Contexts) -> Self:
+        block, twin = super().under(classes), self.by_presence()
+        block.presence = twin.under(classes) if twin else None
+        return block
 
-    def take(self, places: Array | slice) -> Self:
-        part = super().take(places)
-        if self.class_counts is not None:
-            slots = ranges(self.slot_offsets[:-1][places], part.levels - 1)[0]
-            part.class_counts = self.class_counts.take(self.backend.xp.asarray(slots), axis=1)
-        return part
+    def _layout_of(self, rows: Array) -> SparseCodes:
+        backend, (pointers, *arrays) = self.backend, self.backend.by_row(self.layout)
+        starts = pointers[rows]
+        lengths = pointers[rows + 1] - starts
+        offsets = offsets_of(lengths, backend.xp)
+
+        def copied(array: Array) -> Array:
+            copy = backend.xp.empty(int(offsets[-1]), array.dtype)
+            backend.copy_runs(array, starts, lengths, copy, offsets[:-1], 0)
+            return copy
+
+        indices, data = (None if array is None else copied(array) for array in arrays)
+        return SparseCodes(Compressed(offsets, indices, data), None, len(rows), self.layout.columns)
 
     def _most_full_levels(self, size: int, budget: int) -> int:
         allowed = CELLS_PER_SORTED_CODE * self.layout.entries * len(self) // self.layout.columns
         return budget if self.slots.total * size <= allowed + budget else 0
 
-    def _full_counts(self, contexts: Contexts | None) -> Array:
+    def full_counts(self, contexts: Contexts | None) -> Array:
         if contexts is None:
             # Keeping the counts of each of many batches would defeat their bound.
             return self._counts_by_class(keep=len(self) == self.layout.columns)[None]
@@ -89,7 +91,7 @@ class SparseBlock(Block):
         few = few._replace(indices=place.take(few.indices))
         return replace(self, layout=SparseCodes(few, None, layout.rows, len(self)), columns=columns)
 
-    def by_presence(self) -> Block | None:
+    def by_presence(self) -> "SparseBlock | None":
         twin, by_column = self.presence, self.layout.by_column
         if twin is not None and twin.layout.by_column is None and by_column is not None:
             twin.layout.by_column = by_column._replace(data=None)  # spares a second transpose

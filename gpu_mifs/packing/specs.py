@@ -7,7 +7,8 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within
 from gpu_mifs._helpers.limits import MAX_CUTS
-from gpu_mifs.binning.spec import Spec, parse_spec
+from gpu_mifs.binning.spec import MDL, Spec, parse_spec
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.source import Source
@@ -31,13 +32,14 @@ class Specs:
     of_feature: Array  # an index into `distinct`
 
     @classmethod
-    def resolve(cls, source: Source, options: Options, class_rows: Array) -> "Specs":
-        """`class_rows` has the rows of each class, which decide how many bins `auto` makes."""
+    def resolve(cls, source: Source, options: Options, contexts: Contexts) -> "Specs":
+        """The rows of each class decide how many bins `auto` makes."""
+        class_rows = contexts.host_totals[-1:] if contexts.overlaps else contexts.host_totals
         shares = class_rows[class_rows > 0] / class_rows.sum()
         classes = 2.0 if len(shares) == 1 else 2 ** -(shares @ np.log2(shares))
 
         def spec_of(text: str) -> Spec:
-            return parse_spec(text).for_features(int(class_rows.sum()), float(classes))
+            return parse_spec(text).for_features(contexts.total / contexts.unit, float(classes))
 
         names, features, default = source.schema.names, source.features, spec_of(options.bins)
         special = {feature: spec_of(text) for feature, text in column_bins_by_index(options, names).items()}
@@ -66,12 +68,18 @@ class Specs:
             raise OptionError(
                 f"equal-width bins would take over {MAX_CUTS:,} cuts; ask for fewer with 'width:K'"
             )
+        if MDL in distinct and contexts.overlaps:
+            raise OptionError("bins='mdl' needs one class in each row; for several labels use another rule")
         return cls(distinct, of_feature)
 
     @property
     def common(self) -> Spec | None:
         """The spec, if there is just one."""
         return self.distinct[0] if len(self.distinct) == 1 else None
+
+    def need_rows(self, classes: Contexts) -> bool:
+        """Whether fitting must know each value's row, for its weight or its class."""
+        return classes.weights is not None or MDL in self.distinct
 
     def of(self, feature: int) -> Spec:
         return self.distinct[self.of_feature[feature]]

@@ -8,13 +8,17 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.arrow import to_arrow
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.categories import fit_categories
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.inputs.columns import Column, categories
-from gpu_mifs.packing.dense import empty_codes, feature_batches, pack_values, storage_for
+from gpu_mifs.packing.blocks import empty_codes
+from gpu_mifs.packing.dense import feature_batches, pack_values, storage_for
 from gpu_mifs.packing.pieces import Piece
 from gpu_mifs.packing.specs import Specs
 
 
-def pack_table(backend: Backend, columns: list[Column], rows: Array | None, specs: Specs) -> list[Piece]:
+def pack_table(
+    backend: Backend, columns: list[Column], rows: Array | None, specs: Specs, classes: Contexts
+) -> list[Piece]:
     row_count = len(columns[0].data if rows is None else rows)
     byte_codes = empty_codes(backend, len(columns), row_count)
 
@@ -28,11 +32,11 @@ def pack_table(backend: Backend, columns: list[Column], rows: Array | None, spec
             if (mask := kept(feature).numbers(values[place])[1]) is not None:
                 missing = np.zeros(values.shape, bool) if missing is None else missing
                 missing[place] = mask
-        return pack_values(backend, byte_codes, backend.upload(values), features, specs, missing)
+        return pack_values(backend, byte_codes, backend.upload(values), features, specs, classes, missing)
 
     def pack_category(features: Array) -> list[Piece]:
         data = categories(kept(features[0]).data)
-        level_map, codes = fit_categories(data, pool_rare=specs.of(features[0]).rule == "auto")
+        level_map, codes = fit_categories(data, specs.of(features[0]).rule == "auto", classes.weights)
         stored = storage_for(backend, byte_codes, features, codes.dtype)
         stored.layout.codes[int(stored.columns[0]), :row_count] = backend.upload(codes)
         return [Piece(features, level_map, [stored])]

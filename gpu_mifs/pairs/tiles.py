@@ -96,7 +96,7 @@ def _with_a_wide_feature(wide: Side, others: Side) -> Array:
         for batch, _, counts in others.block.take(part).count(contexts):
             cells, levels = counts.term_sums(terms)
             if classes.size > 1:
-                chance = expected_information(batch, counts, classes.rows, jointly=True)
+                chance = expected_information(batch, counts, classes, jointly=True)
                 cells = cells - levels - backend.xp.asarray(fixed(chance * classes.rows, terms))
             sums[:, backend.xp.asarray(np.searchsorted(others.block.features, batch.features))] = cells
     return sums

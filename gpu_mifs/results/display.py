@@ -46,6 +46,14 @@ def measure_name(options: dict[str, Any]) -> str:
     }[options.get("measure", "mi")]
 
 
+def conditions(options: dict[str, Any]) -> str:
+    """Says, to follow the name of the measure, whether the rows are weighted and what is controlled for."""
+    given = " and ".join(
+        shortened(own) if isinstance(own, str) else f"feature {own}" for own in options.get("given", ())
+    )
+    return ", weighted" * ("weights" in options) + (given and f", given {given}")
+
+
 def shortened(text: str) -> str:
     """On one line, with nothing in it that a terminal would act on."""
     text = "".join(sign if sign.isprintable() else ascii(sign)[1:-1] for sign in text)

@@ -11,7 +11,7 @@ from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.inputs.schema import joined_schemas
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.scores import Scores
-from gpu_mifs.stats.findings import about, gathered
+from gpu_mifs.stats.findings import about, gathered, in_effective_rows
 from gpu_mifs.stats.ranking import lowest_tie
 
 
@@ -25,10 +25,11 @@ def best_of(scored: Mapping[str, Scores]) -> Scores:
     for (origin, part), start in zip(scored.items(), starts, strict=False):
         found, codes = part._found, np.array([*(code_of[label] for label in part._fit.labels), -1])
         words = found.words and found.words._replace(top_class=codes[found.words.top_class])
+        found = in_effective_rows(found._replace(words=words), part._fit.unit)
         findings.append(
             (
                 start + np.arange(len(part)),
-                found._replace(words=words, origin=np.full(len(part), origin, object)),
+                found._replace(origin=np.full(len(part), origin, object)),
             )
         )
     stacked = gathered(findings, starts[-1])

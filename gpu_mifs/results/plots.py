@@ -11,7 +11,7 @@ import numpy as np
 from gpu_mifs.errors import OptionError, warn
 from gpu_mifs.options import whole_number
 from gpu_mifs.pairs.search import FAMILY_LEVEL
-from gpu_mifs.results.display import measure_name, shortened
+from gpu_mifs.results.display import conditions, measure_name, shortened
 from gpu_mifs.results.record import SelectionRecord
 
 MOST_NAMED = 40  # more names would overlap, so the rows are numbered instead
@@ -100,6 +100,36 @@ def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
     ax.axvline(0, color="0.6", linewidth=0.8, zorder=1)
     _legend(ax, keys | classes)
     _label_rows(ax, selection, "pick")
+    return ax
+
+
+def plot_frequencies(selection: SelectionRecord, ax: Any) -> Any:
+    """Draws how often the half-samples picked each feature, for the selection and its chief rivals."""
+    assert selection.frequencies is not None
+    shown, ax = selection.frequencies.to_pydict(), _axes(ax)
+    shares, is_selected = np.array(shown["frequency"]), np.array(shown["selected"], bool)
+    most_others = max(MOST_NAMED - len(selection), 0) if len(selection) < MOST_NAMED else len(selection)
+    rows = np.flatnonzero(is_selected | (np.cumsum(~is_selected) <= most_others))
+    ranks, keys, method = np.arange(1, len(rows) + 1), {}, selection.options["method"]
+    for label, own, colour in (
+        ("selected", is_selected[rows], _colour(0)),
+        ("picked only in half-samples", ~is_selected[rows], CHANCE_COLOUR),
+    ):
+        if own.any() and len(rows) <= MOST_NAMED:
+            keys[label] = ax.barh(ranks[own], shares[rows[own]], color=colour)
+        elif own.any():
+            keys[label] = ax.hlines(ranks[own], 0, shares[rows[own]], color=colour)
+    if len(rows) <= MOST_NAMED:
+        labels, families = _drawable([shown["feature"][row] for row in rows])
+        ax.set_yticks(ranks, labels, fontfamily=families, fontsize="small", **AS_TEXT)
+    ax.set(
+        xlim=(0, 1),
+        ylim=(len(rows) + 0.6, 0.4),
+        title=f"{len(selection):,} features by {method}, stability {selection.stability:.2f}",
+        xlabel=f"share of the {selection.options['resamples']:,} half-samples that picked it",
+        ylabel="rank" if len(rows) > MOST_NAMED else "",
+    )
+    _legend(ax, keys)
     return ax
 
 
@@ -223,7 +253,9 @@ def _label_rows(ax: Any, selection: SelectionRecord, numbered_as: str) -> None:
     """The features run down the side, best first, where long names have room."""
     method = f" by {selection.options['method']}" if "method" in selection.options else ""
     ax.set_title(f"{len(selection):,} of {selection.input_features:,} features{method}")
-    ax.set_xlabel(textwrap.fill(measure_name(selection.options), LINE_LENGTH))
+    ax.set_xlabel(
+        textwrap.fill(measure_name(selection.options) + conditions(selection.options), LINE_LENGTH), **AS_TEXT
+    )
     ax.set_ylim(len(selection) + 0.6, 0.4)
     ax.locator_params(axis="x", nbins=6)
     if len(selection) > MOST_NAMED:

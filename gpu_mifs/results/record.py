@@ -14,6 +14,7 @@ from gpu_mifs.inputs.schema import Origin, Schema
 from gpu_mifs.inputs.traits import TOKENS, ColumnForm, Traits
 from gpu_mifs.options import feature_count
 from gpu_mifs.packing.group import Fit
+from gpu_mifs.results.resampled import Resampled
 from gpu_mifs.stats.findings import Findings
 
 if TYPE_CHECKING:
@@ -42,15 +43,17 @@ class SelectionRecord:
     input_features: int
     _make: Callable[[], Kept] = field(repr=False)
     family_threshold: float | None = None
+    resampled: Resampled | None = None
 
     @classmethod
     def of(
         cls, fit: Fit, found: Findings, indices: Array, steps: Mapping[str, Array],
         options: dict[str, Any], backend: str, family_threshold: float | None = None,
+        resampled: Resampled | None = None,
     ) -> Self:  # fmt: skip
         make = partial(_kept, fit, found, indices, steps, options)
         source = fit.rows_left_out, fit.schema.kind, len(fit.schema.names)
-        return cls(indices, options, backend, *source, make, family_threshold)
+        return cls(indices, options, backend, *source, make, family_threshold, resampled)
 
     @cached_property
     def kept(self) -> Kept:
@@ -70,6 +73,16 @@ class SelectionRecord:
         """The column that each feature comes from."""
         return [origin.column if (origin := self.kept.origins.get(name)) else name for name in self.names]
 
+    @property
+    def stability(self) -> float | None:
+        """After `resamples`: 1 if every half-sample picked alike, and about 0 for random picks."""
+        return self.resampled.stability if self.resampled else None
+
+    @property
+    def frequencies(self) -> "pa.Table | None":
+        """After `resamples`: an Arrow table of every feature that was ever picked, by falling frequency."""
+        return self.resampled and self.resampled.table(self.indices, self.names)
+
     def __len__(self) -> int:
         return len(self.indices)
 
@@ -77,9 +90,9 @@ class SelectionRecord:
         """The first `k` of these features, or "all". A greedy run to `k` would have picked the same."""
         count = len(self) if (k := feature_count(k, "all")) == "all" else min(int(k), len(self))
         options = self.options | ({"k": count} if count < len(self) else {})
-        return replace(
-            self, indices=self.indices[:count], options=options, _make=partial(_some, self, np.arange(count))
-        )
+        resampled = self.resampled.first(count) if self.resampled and count < len(self) else self.resampled
+        make = partial(_first, self, count, resampled)
+        return replace(self, indices=self.indices[:count], options=options, _make=make, resampled=resampled)
 
     def part(self, features: Array, columns: Array, width: int, kind: str) -> Self:
         """Returns some of these features, for new data of this `kind` that has just `width` columns.
@@ -89,6 +102,19 @@ class SelectionRecord:
         kind = self.input_kind if kind == "table" else "matrix"
         make = partial(_some, self, features, kind != "matrix")
         return replace(self, indices=columns, input_kind=kind, input_features=width, _make=make)
+
+
+def _first(selection: SelectionRecord, count: int, resampled: Resampled | None) -> Kept:
+    from gpu_mifs._helpers.arrow import to_arrow
+
+    kept = _some(selection, np.arange(count))
+    if resampled is None:
+        return kept
+    place, shares = (
+        kept.table.column_names.index("frequency"),
+        resampled.frequency_of(selection.indices[:count]),
+    )
+    return replace(kept, table=kept.table.set_column(place, "frequency", to_arrow(shares)))
 
 
 def _some(selection: SelectionRecord, features: Array, by_name: bool = True) -> Kept:

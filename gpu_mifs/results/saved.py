@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -23,6 +24,7 @@ from gpu_mifs.inputs.schema import Origin
 from gpu_mifs.inputs.traits import ColumnForm, Traits
 from gpu_mifs.options import CLASSES, DATE_PARTS, SCIKIT_LEARN_TOKEN, SCORING, SELECTING, Options, listed
 from gpu_mifs.results.record import Kept, SelectionRecord, vector_width
+from gpu_mifs.results.resampled import Resampled
 
 FORMAT, VERSION = "gpu_mifs.selection", 2
 _KINDS = ("matrix", "table", "ids", "text", "vectors")
@@ -34,7 +36,7 @@ _REQUIRED_COLUMNS = {
     "levels": "int64",
 }
 _COLUMN_TYPES = ("string", "bool", "int64", "uint64", "double")
-_KEEP_OPTIONS = ("k", "threshold", "fdr")
+_KEEP_OPTIONS = ("k", "threshold", "fdr", "weights")  # that a result notes beside the options of its call
 
 
 class _DamageError(Exception):
@@ -68,6 +70,8 @@ def save(selection: SelectionRecord, path: str | os.PathLike[str]) -> None:
         "columns": {column.name: str(column.type) for column in table.schema},
         "features": features,
     })  # fmt: skip
+    if resampled := selection.resampled:
+        document["resampled"] = asdict(resampled) | {"names": list(map(list, resampled.names.items()))}
     document["checksum"] = _checksum(document)
     with replacing(path) as file:
         file.write(json.dumps(document, allow_nan=False, indent=1).encode() + b"\n")
@@ -163,11 +167,12 @@ def _selection(raw: Any) -> SelectionRecord:
             "a vector's size is inconsistent",
         )
     backend, left_out = _field(document, "backend", str), _field(document, "rows_left_out", int)
+    resampled = _resampled(_field(document, "resampled", dict), table) if options.get("resamples") else None
     _require(
         _field(raw, "checksum", str) == _checksum(raw), "its checksum fails, so it was changed after saving"
     )
     kept = partial(Kept, table, bins, origins, traits)
-    return SelectionRecord(indices, options, backend, left_out, kind, features, kept)
+    return SelectionRecord(indices, options, backend, left_out, kind, features, kept, None, resampled)
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
@@ -207,6 +212,19 @@ def _origin(name: str, saved: Any, options: dict[str, Any]) -> Origin:
         f"the origin of {name!r} is inconsistent",
     )
     return origin
+
+
+def _resampled(saved: dict[str, Any], table: pa.Table) -> Resampled:
+    picks, names = _field(saved, "picks", list), _field(saved, "names", list)
+    _require(
+        all(isinstance(own, list) and list(map(type, own)) == [int, str] for own in names)
+        and all(isinstance(own, list) and set(map(type, own)) <= {int} for own in picks)
+        and len(picks) > 1
+        and set().union(*picks) <= dict(names).keys()
+        and "frequency" in table.column_names,
+        "its half-samples are inconsistent",
+    )
+    return Resampled(picks, dict(names), _field(saved, "candidates", int))
 
 
 def _traits(saved: dict[str, Any]) -> Traits:

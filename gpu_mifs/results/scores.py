@@ -1,5 +1,6 @@
 """The result of scoring every feature."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,7 @@ class Scores(Tabular):
     """Every feature's score.
 
     Attributes:
-        values: the scores in column order, as float64. NaN for a feature with no usable row.
+        values: the scores in column order, as float64. NaN for a feature that is `given` or has no row.
         options: the options in effect.
         backend: the name of the back end that computed them.
         rows_left_out: rows without a target, or incomplete ones under `missing="complete"`.
@@ -37,8 +38,9 @@ class Scores(Tabular):
         options: dict[str, Any],
         backend: str,
         family_threshold: float | None = None,
+        given: Sequence[int] = (),
     ) -> None:
-        self._fit, self._found = fit, found
+        self._fit, self._found, self._given = fit, found, given
         self.values: Array = found.score
         self.options, self.backend, self.rows_left_out = options, backend, fit.rows_left_out
         self.collisions: pa.Table | None = None
@@ -54,9 +56,11 @@ class Scores(Tabular):
 
     @cached_property
     def ranking(self) -> Array:
-        """The features' indices, best first."""
+        """The features' indices, best first. Those that are `given` have no rank."""
         priority = tie_priority(self._found.mi, self.options["ties"])
         ranking = rank(self.values, self.options["alpha"] == 1, priority)
+        if self._given:
+            ranking = ranking[~np.isin(ranking, self._given)]
         if not self._opposed.any():
             return ranking
         return ranking[np.argsort((self._opposed + 2 * np.isnan(self.values))[ranking], kind="stable")]
@@ -127,11 +131,15 @@ class Scores(Tabular):
     @property
     def title(self) -> str:
         """One line that says what was scored."""
-        from gpu_mifs.results.display import measure_name
+        from gpu_mifs.results.display import conditions, measure_name
 
-        features, classes = counted(len(self), "feature"), counted(len(self._fit.labels), "class")
+        features, classes = (
+            counted(len(self) - len(self._given), "feature"),
+            counted(len(self._fit.labels), "class"),
+        )
         left_out = f", {self.rows_left_out:,} rows left out" if self.rows_left_out else ""
-        return f"{features} by {measure_name(self.options)} ({classes}, {self.backend}{left_out})"
+        measure = measure_name(self.options) + conditions(self.options)
+        return f"{features} by {measure} ({classes}, {self.backend}{left_out})"
 
 
 def keep_rule(k: Any, threshold: Any, fdr: Any) -> dict[str, Any]:

@@ -38,19 +38,24 @@ class Selection(SelectionRecord, Tabular):
 
         save(self, path)
 
-    def plot(self, *, ax: Any = None) -> Any:
-        """Draws the steps of a greedy run, or else the kept scores, and returns the Matplotlib axes."""
+    def plot(self, *, steps: bool = False, ax: Any = None) -> Any:
+        """Draws the steps of a greedy run, or else the kept scores, and returns the Matplotlib axes.
+
+        After `resamples` it draws how often each feature was picked, unless `steps` is set.
+        """
         from gpu_mifs.results import plots
 
-        return plots.plot_selection(self, ax)
+        return (plots.plot_frequencies if self.resampled and not steps else plots.plot_selection)(self, ax)
 
     @property
     def title(self) -> str:
         """One line that says what was chosen."""
-        from gpu_mifs.results.display import measure_name
+        from gpu_mifs.results.display import conditions, measure_name
 
         method = f"{self.options['method']} on " if "method" in self.options else ""
-        return f"{len(self):,} of {self.input_features:,} features by {method}{measure_name(self.options)}"
+        measure = measure_name(self.options) + conditions(self.options)
+        stability = "" if self.stability is None else f"; stability {self.stability:.2f}"
+        return f"{len(self):,} of {self.input_features:,} features by {method}{measure}{stability}"
 
 
 def load(path: str | os.PathLike[str]) -> Selection:

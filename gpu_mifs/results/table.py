@@ -9,14 +9,14 @@ import pyarrow as pa
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.arrow import text_to_arrow, to_arrow
 from gpu_mifs.packing.group import Fit
-from gpu_mifs.stats.findings import Findings
+from gpu_mifs.stats.findings import Findings, in_effective_rows
 
 
 def feature_table(
     fit: Fit, found: Findings, indices: Array, steps: Mapping[str, Array], options: Mapping[str, Any]
 ) -> pa.Table:
     """Makes a row for each of `indices`. `steps` are the columns of a greedy run, in that order."""
-    bins = fit.bins.take(indices)
+    bins, found = fit.bins.take(indices), in_effective_rows(found, fit.unit)
     labels, label_of = bins.labels()
     columns = {
         "feature": text_to_arrow(names_at(fit.schema.names, indices)),

@@ -14,6 +14,7 @@ from gpu_mifs.inputs.containers import as_column, has_named_rows, is_table, libr
 from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import TEXT, Files, is_path, list_files
 from gpu_mifs.inputs.source import load_dataset
+from gpu_mifs.inputs.weights import NO_LABELS
 from gpu_mifs.options import INPUT, Options
 from gpu_mifs.results.expanding import columns_of, matrix_of, side_by_side, wanted_of
 from gpu_mifs.results.matching import (
@@ -59,10 +60,17 @@ def files_for(selection: SelectionRecord, X: Any, options: Options) -> tuple[Fil
     ) else options
 
 
+def require_labels_first(selection: SelectionRecord, has_weights: bool, files: Files) -> None:
+    """Refuses svmlight lines that may have lost a feature as `label:weight`, unless the fit had weights."""
+    if has_weights and "weights" not in selection.options:
+        raise InputError(f"{files.paths[0]}: {NO_LABELS}")
+
+
 def transform(selection: SelectionRecord, X: Any, codes: bool, options: Options) -> Any:
     if is_path(X):
         files, options = files_for(selection, X, options)
         dataset = readers.read(files, reading_of(selection, options))
+        require_labels_first(selection, dataset.weights is not None, files)
         for note in dataset.traits.notes:
             warn(note)
         dataset = as_fitted(selection, dataset, options.csv) if files.format in UNTYPED_FORMATS else dataset

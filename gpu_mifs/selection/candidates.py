@@ -15,14 +15,14 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.criteria import CRITERIA, Pair
-from gpu_mifs.selection.evidence import Evidence, table_of
+from gpu_mifs.selection.evidence import NO_TABLE, Evidence, table_of
 from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.measures import Sums
 from gpu_mifs.stats.ranking import lowest_tie
 
 FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
-LATE_PICK = 128
-RESORTED_AT = (16, LATE_PICK)  # picks; by then many early favourites have fallen, and may sleep too
+EARLY_PICK, LATE_PICK = 32, 128
+RESORTED_AT = (EARLY_PICK, LATE_PICK)  # picks; by then many early favourites have fallen, and may sleep too
 NEARLY = 0.9  # sleepers this close to the best score are woken, not bounded again at every step
 
 CodesOfPick = Callable[[int], Codes]  # from the number of an earlier pick
@@ -114,7 +114,7 @@ class Candidates:
         if running.rivals is None and self.criterion.term and self.criterion.against != "all picks":
             running.rivals = Closest.none(self.xp, len(running.value))
             running.partners = deepcopy(running.rivals) if self.criterion.seeks_partners else None
-        terms = group.backend.terms(group.classes.rows)
+        terms = group.backend.terms(group.classes.total)
         self.c, self.total = (
             int(terms(group.classes.totals).sum()),
             int(terms(group.no_classes.totals).sum()),
@@ -131,7 +131,7 @@ class Candidates:
         running, group = self.running, self.group
         running.picks += 1
         if self.criterion.against == "all picks":
-            before = running.condition or Codes(group.no_classes.cells[0], 1)
+            before = running.condition or Codes(group.no_classes.cells[0], group.classes.strata)
             codes = running.condition = _refined(before, codes, group.classes)
         self._update(self.awake, codes, running.picks - 1)
 
@@ -140,7 +140,7 @@ class Candidates:
         if self.criterion.against == "nothing" or not group.blocks:
             return
         if self.criterion.against == "pick":
-            contexts = self.group.no_classes.given(codes).conditions_as_classes()
+            contexts = self.group.no_classes.with_classes(codes)
         else:
             contexts = group.classes.given(codes)
         for block, _, counts in group.count(contexts):
@@ -161,8 +161,10 @@ class Candidates:
         if running.partners:
             running.partners.meet(xp, own, sums.information[0], pick)
 
-    def evidence(self, feature: int, codes: Codes, codes_of: CodesOfPick) -> Evidence:
-        """What tells whether `feature`, with these codes, adds anything to the picks so far."""
+    def evidence(self, feature: int, codes: Codes | None, codes_of: CodesOfPick) -> Evidence:
+        """Returns what tells whether `feature` adds anything to the picks. Without `codes`, no table."""
+        if codes is None:
+            return NO_TABLE
         running = self.running
         numbers = [int(own.picks[feature]) if own else NO_PICK for own in (running.rivals, running.partners)]
         rival, partner = (None if number == NO_PICK else codes_of(number) for number in numbers)
@@ -222,7 +224,8 @@ class Candidates:
         running = self.running
         can_sleep = self.criterion.running == "min" and (running.picks or self.criterion.starts_at_relevance)
         # Catching up takes a call for each pick, so the later it is, the more are woken at once.
-        count = FEWEST_AWAKE + self._worth_a_call * max(running.picks, LATE_PICK) // LATE_PICK
+        calls = min(max(running.picks / EARLY_PICK, 1 / 4), max(running.picks / LATE_PICK, 1))
+        count = FEWEST_AWAKE + int(self._worth_a_call * calls)
         if (
             can_sleep
             and count < len(running.value)

@@ -11,7 +11,7 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.candidates import Candidates, CodesOfPick, Running
-from gpu_mifs.selection.evidence import Evidence, table_of
+from gpu_mifs.selection.evidence import NO_TABLE, Evidence, table_of
 
 MOST_EXPLAINED = 0.9  # of a class's weight, by one pick
 PRUNED_AFTER = (4, 16, 64, 256, 1024)  # picks; most gains that reach 0 do so early
@@ -20,10 +20,13 @@ PRUNED_AFTER = (4, 16, 64, 256, 1024)  # picks; most gains that reach 0 do so ea
 class ClassWeights:
     """Each class's weight starts at 1, and falls by the share of its entropy that each pick explains."""
 
-    def __init__(self, class_rows: Array, rows: int) -> None:
-        shares = np.stack([class_rows, rows - class_rows]) / rows
-        entropy = -(shares * np.log2(np.where(shares > 0, shares, 1))).sum(axis=0)
-        self._entropy, self.values = np.where(entropy > 0, entropy, 1), np.ones(len(class_rows))
+    def __init__(self, class_rows: Array, has_several_labels: bool) -> None:
+        """`class_rows` is strata by classes. With several labels, its last class holds every row."""
+        rows = class_rows[:, -1:] if has_several_labels else class_rows.sum(axis=1, keepdims=True)
+        counts = np.stack([class_rows, rows - class_rows])
+        bits = -counts * np.log2(np.maximum(counts, 1) / np.maximum(rows, 1))
+        entropy = bits.sum(axis=(0, 1)) / rows.sum()
+        self._entropy, self.values = np.where(entropy > 0, entropy, 1), np.ones(len(entropy))
 
     def lower(self, class_gains: Array) -> None:
         # Of two classes only one is scored, and it stands for both.
@@ -48,23 +51,23 @@ class ClasswiseCandidates(Candidates):
     def _first_gains(self) -> ClassGains:
         xp, classes = self.xp, self.group.classes
         starts, stops = xp.zeros((2, self.group.shape[1]), np.int64)
-        weights, listed = xp.ones(classes.size), 0
+        weights, listed = xp.ones(classes.classes), 0
         kept_classes, kept_gains = [xp.empty(0, np.int32)], [xp.empty(0)]
         for block, _, counts in self.group.count():
-            if classes.size == 2:
+            if classes.classes == 2:
                 offsets, class_ = xp.arange(len(block) + 1), xp.ones(len(block), np.int32)
             else:
-                offsets, class_ = counts.telling_classes()
+                offsets, class_ = counts.telling_classes(classes.unit)
             unknown, rivals = xp.full(len(class_), np.inf), xp.empty(len(class_), np.int32)
-            own = ClassGains(offsets[:-1], offsets[1:], class_, unknown, rivals, weights)
-            counts.lower_gains(own, self.group.backend.terms(classes.rows), NO_PICK)
+            own = ClassGains(offsets[:-1], offsets[1:], class_, unknown, rivals, weights, classes.unit)
+            counts.lower_gains(own, self.group.backend.terms(classes.total), NO_PICK)
             own = own.pruned(xp)
             starts[block.backend_index], stops[block.backend_index] = listed + own.starts, listed + own.stops
             kept_classes.append(own.classes)
             kept_gains.append(own.gains)
             listed += len(own.gains)
         pairs = xp.concatenate(kept_classes), xp.concatenate(kept_gains), xp.full(listed, NO_PICK, np.int32)
-        return ClassGains(starts, stops, *pairs, weights)
+        return ClassGains(starts, stops, *pairs, weights, classes.unit)
 
     def reweigh(self, weights: Array) -> None:
         self.running.by_class = replace(self._gains, weights=self.xp.asarray(weights))
@@ -75,7 +78,7 @@ class ClasswiseCandidates(Candidates):
         return self.running.value
 
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
-        own, terms = block.backend_index, self.group.backend.terms(contexts.rows)
+        own, terms = block.backend_index, self.group.backend.terms(contexts.total)
         self.running.value[own] = counts.lower_gains(self._gains.of(own), terms, pick)
 
     def _bounds(self) -> Array:
@@ -83,12 +86,14 @@ class ClasswiseCandidates(Candidates):
         bounds = super()._bounds()
         return np.where(bounds > 0, bounds, -np.inf)  # 0 is final
 
-    def evidence(self, feature: int, codes: Codes, codes_of: CodesOfPick) -> Evidence:
+    def evidence(self, feature: int, codes: Codes | None, codes_of: CodesOfPick) -> Evidence:
         gains, classes = self._gains, self.group.classes
         own = slice(int(gains.starts[feature]), int(gains.stops[feature]))
-        by_class, main, rival = np.zeros(classes.size), 0, NO_PICK
+        by_class, main, rival = np.zeros(classes.classes), 0, NO_PICK
         class_ = to_host(gains.classes[own])
         by_class[class_] = to_host(gains.gains[own])
+        if codes is None:
+            return NO_TABLE._replace(class_gains=by_class)
         if by_class.any():
             # Rounded, so that back ends agree between classes that tie.
             place = (by_class * to_host(gains.weights))[class_].astype(np.float32).argmax()

@@ -41,7 +41,7 @@ class Pair(NamedTuple):
         information = sums.bits(sums.fsc - sums.fs + (self.total - self.c))
         if self.options.measure != "corrected_mi":
             return information
-        chance = expected_information(sums.block, sums.counts, sums.contexts.rows, jointly=True)
+        chance = expected_information(sums.block, sums.counts, sums.contexts, jointly=True)
         return measures.beyond_chance(information, sums.contexts.xp.asarray(chance))
 
     def normalized_joint_information(self) -> Array:

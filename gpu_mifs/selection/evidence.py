@@ -30,7 +30,11 @@ class Evidence(NamedTuple):
     # Under `classwise`: the class that it was mainly picked for, and its gain for each class.
     main_class: int | None = None
     class_gains: Array | None = None
+    strata: int = 1  # the last axis is stratum * classes + class
     labels: int = 1  # where rows have several, the table is for the best of so many
+
+
+NO_TABLE = Evidence(np.empty(0), np.empty(0), ())
 
 
 def table_of(
@@ -50,17 +54,19 @@ def table_of(
             own = slice(None) if codes.held is None else codes.held.astype(np.intp)
             cells[own] += codes.values.astype(cells.dtype) * math.prod(shape[axis + 1 :])
     # Sparse features leave most rows at level 0. Those cells follow from the classes' totals.
-    cells = cells if pick.held is None else cells[xp.flatnonzero(cells >= classes.size)]
+    rows = slice(None) if pick.held is None else xp.flatnonzero(cells >= classes.size)
+    cells, units = cells[rows], None if classes.units is None else classes.units[rows]
     if math.prod(shape) <= 4 * len(cells):
-        counts = to_host(xp.bincount(cells))
+        counts = to_host(xp.bincount(cells, units))
         cells = np.flatnonzero(counts)
         counts = counts[cells]
     else:
-        cells, counts = map(to_host, xp.unique(cells, return_counts=True))
+        cells, places = numbered(to_host(cells))
+        counts = np.bincount(places, None if units is None else to_host(units))
     if pick.held is not None:
         left = classes.host_totals - np.bincount(cells % classes.size, counts, classes.size).astype(np.int64)
         cells, counts = np.concatenate([np.arange(classes.size), cells]), np.concatenate([left, counts])
-    return Evidence(cells, counts, shape)
+    return Evidence(cells, counts, shape, strata=classes.strata)
 
 
 def _best_label(counts: Array) -> int:
@@ -80,10 +86,12 @@ class Judge:
     As under Benjamini and Hochberg, the n-th to gain may have been matched by n * fdr useless features.
     """
 
-    def __init__(self, backend: Backend, information: Array, candidates: int, fdr: float) -> None:
-        """`information` is what each feature tells alone."""
+    def __init__(
+        self, backend: Backend, information: Array, candidates: int, fdr: float, unit: float
+    ) -> None:
+        """`information` is what each feature tells alone, and `unit` the count that stands for one row."""
         self._backend, self._information, self._candidates, self._fdr = backend, information, candidates, fdr
-        self._verdicts, self._discoveries = list[bool](), 0
+        self._verdicts, self._discoveries, self._unit = list[bool](), 0, unit
         self._waiting, self._waiting_cells = list[Evidence](), 0  # many are tested as fast as one
         self._ranks: list[int] = []
 
@@ -108,13 +116,18 @@ class Judge:
         pick = np.repeat(np.arange(len(picks)), [len(own.cells) for own in picks])
         counts, shapes = np.concatenate([own.counts for own in picks]), np.array([own.shape for own in picks])
         flat, class_ = np.divmod(np.concatenate([own.cells for own in picks]), shapes[pick, CLASS])
+        strata = picks[0].strata
+        stratum, class_ = np.divmod(class_, classes := shapes[0, CLASS] // strata)
         level, both = np.divmod(flat, (shapes[:, RIVAL] * shapes[:, PARTNER])[pick])
         rival = both // shapes[pick, PARTNER]
 
         def p_values(condition: Array, target: Array, most_bits: Array = np.inf) -> Array:
-            nats, chance = _information(self._backend, pick, condition, level, target, counts)
+            condition, unit = condition * strata + stratum, self._unit
+            nats, chance = _information(self._backend, pick, condition, level, target, counts, unit)
             nats = np.minimum(nats, chance + most_bits * math.log(2) * np.bincount(pick, counts))
-            return np.array(list(map(gamma_tail, (chance + SPARE_SHAPE).tolist(), nats.tolist())))
+            return np.array(
+                list(map(gamma_tail, (chance / unit + SPARE_SHAPE).tolist(), (nats / unit).tolist()))
+            )
 
         def alone_and_given_rival(target: Array, most_bits: Array = np.inf) -> Array:
             # Any candidate may be noise, but only those that tell as much alone may be repeats like this one.
@@ -131,7 +144,7 @@ class Judge:
                 found = np.where(has_partner, np.minimum(found, p_values(both, class_) * pairs), found)
             return found
         gains = np.array([own.class_gains for own in picks]).sum(axis=1)
-        if (classes := shapes[0, CLASS]) <= 2:
+        if classes <= 2:
             return np.where(gains > 0, alone_and_given_rival(class_), np.inf)
         # Other picks than the rival may explain other classes, so the gains that are left cap this test.
         of_all = alone_and_given_rival(class_, gains)
@@ -140,7 +153,7 @@ class Judge:
 
 
 def _information(
-    backend: Backend, table: Array, condition: Array, level: Array, class_: Array, counts: Array
+    backend: Backend, table: Array, condition: Array, level: Array, class_: Array, counts: Array, unit: float
 ) -> tuple[Array, Array]:
     """For each of several tables, its rows times I(level; class | condition) in nats, and that by chance."""
 
@@ -160,7 +173,8 @@ def _information(
     table_of_level = table_of_stratum[levels[0]]
     nats = terms(table_of_level[group_of_cell], cell_rows) - terms(table_of_level, levels[1])
     nats += terms(table_of_stratum, stratum_rows) - terms(table_of_stratum[classes[0]], classes[1])
-    chance = np.bincount(table_of_level, expected_by_level(backend, Margin(*levels), Margin(*classes)))
+    expected = expected_by_level(backend, Margin(*levels), Margin(*classes), unit=unit)
+    chance = np.bincount(table_of_level, expected)
     return nats, chance * math.log(2)
 
 

@@ -35,13 +35,12 @@ class Pool(Protocol):
     """All candidates, wherever they are."""
 
     backend: Backend  # of this process
-    class_rows: Array
 
     def contenders(self, reference: float) -> Contenders: ...
 
     def describe(self, feature: int) -> Contenders: ...
 
-    def evidence(self, feature: int) -> Evidence: ...
+    def evidence(self, feature: int, with_table: bool) -> Evidence: ...
 
     def take(self, feature: int, weights: Array) -> None:
         """Closes a feature and scores the others against it, with these weights of the classes."""
@@ -60,7 +59,6 @@ class LocalPool:
             for block in group.blocks:
                 block.expect(most_relevant)
         self.group, self.backend, self.picks = group, group.backend, list[int]()
-        self.class_rows = group.classes.host_totals
         self.candidates = candidates_for(
             ready_for_steps(group, eligible, options), Running.start(found, eligible, options), options
         )
@@ -75,8 +73,8 @@ class LocalPool:
     def describe(self, feature: int) -> Contenders:
         return self.candidates.describe(np.array([feature]))
 
-    def evidence(self, feature: int) -> Evidence:
-        return self.candidates.evidence(feature, self._codes(feature), self._codes_of)
+    def evidence(self, feature: int, with_table: bool) -> Evidence:
+        return self.candidates.evidence(feature, self._codes(feature) if with_table else None, self._codes_of)
 
     def take(self, feature: int, weights: Array) -> None:
         self.picks.append(feature)
@@ -85,27 +83,30 @@ class LocalPool:
         self.candidates.add_pick(self._codes(feature))
 
 
-def named_features(schema: Schema, k: int, options: Options) -> tuple[list[int], list[int]]:
-    """The indices of `include` and `exclude`. Excluding a date column excludes its parts."""
-    names, parts_of = schema.names, dict[str | int, list[str | int]]()
+def with_date_parts(keys: Sequence[str | int], schema: Schema, option: str) -> list[int]:
+    """Returns the indices of some features. A date column stands for its parts."""
+    parts_of = dict[str | int, list[str | int]]()
     for name, origin in schema.dates.items():
         parts_of.setdefault(origin.column, []).append(name)
-    excluded = [
-        name
-        for key in options.exclude
-        for name in (parts_of.get(key, [key]) if isinstance(key, str) else [key])
-    ]
+    return find_features([name for key in keys for name in parts_of.get(key, [key])], schema.names, option)
+
+
+def named_features(schema: Schema, k: int, given: list[int], options: Options) -> tuple[list[int], list[int]]:
+    """Returns the indices of the features to start from, and of those that are no candidates."""
+    names = schema.names
     include, exclude = (
         find_features(options.include, names, "include"),
-        find_features(excluded, names, "exclude"),
+        with_date_parts(options.exclude, schema, "exclude"),
     )
+    if both := set(include) & set(given):
+        raise OptionError(f"{names[min(both)]!r} is in both include and given; take it out of one")
     if len(set(include)) < len(include):
         raise OptionError("include names a feature twice; give each once")
     if both := set(include) & set(exclude):
         raise OptionError(f"{names[min(both)]!r} is in both include and exclude; take it out of one")
     if len(include) > k:
         raise OptionError(f"include names {len(include)} features, but k={k} counts them too; raise k")
-    return include, exclude
+    return include, exclude + given
 
 
 def eligible_features(found: Findings, include: list[int], exclude: list[int], names: Sequence[str]) -> Array:
@@ -118,19 +119,20 @@ def eligible_features(found: Findings, include: list[int], exclude: list[int], n
     return eligible
 
 
+def information_of(found: Findings, options: Options) -> Array:
+    """Returns what each feature tells alone, by Shannon's measure."""
+    return found.score if options.measure == "corrected_mi" else found.mi
+
+
 def pick_greedily(
-    pool: Pool, found: Findings, include: list[int], candidates: int, k: int | None, options: Options
-) -> tuple[list[Step], list[bool]]:
-    """Up to `k` steps, and whether each gained anything. Without `k`, steps go on while they do."""
+    pool: Pool, found: Findings, include: list[int], candidates: int, k: int | None,
+    weights: ClassWeights, judge: Judge | None, options: Options,
+) -> list[Step]:  # fmt: skip
+    """Takes up to `k` steps, and shows each to any `judge`. Without `k`, they go on while it finds a gain."""
     relevance, steps, most = found.score, list[Step](), candidates if k is None else min(k, candidates)
     absolute_ties = options.alpha == 1 or options.method == "cmi"
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
-    information = found.score if options.measure == "corrected_mi" else found.mi
-    priority = cache(lambda: tie_priority(information, options.ties))
-    judge, weights = (
-        Judge(pool.backend, information, candidates, options.fdr),
-        ClassWeights(pool.class_rows, found.rows.max()),
-    )
+    priority = cache(lambda: tie_priority(information_of(found, options), options.ties))
     for number in track(range(most), most, "selecting", options.progress):
         if number:
             pool.take(steps[-1].feature, weights.values)
@@ -147,11 +149,13 @@ def pick_greedily(
                 ties = np.flatnonzero(values >= floor)
                 place, tied = ties[priority()[features[ties]].argmin()], len(ties)
         step = Step(int(features[place]), float(values[place]), float(redundancy[place]), tied)
-        judge.add(step.feature, evidence := pool.evidence(step.feature))
-        if k is None and number >= len(include) and not judge.gained()[-1]:
-            break
+        evidence = pool.evidence(step.feature, judge is not None)
+        if judge:
+            judge.add(step.feature, evidence)
+            if k is None and number >= len(include) and not judge.gained()[-1]:
+                break
         steps.append(step)
         if evidence.class_gains is not None:
             weights.lower(evidence.class_gains)
             reference = float(weights.values.max())
-    return steps, judge.gained()[: len(steps)]
+    return steps

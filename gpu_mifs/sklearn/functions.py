@@ -57,7 +57,7 @@ def mutual_info_classif(
     )
     scores = _scores(
         X, y, n_jobs, bins=common, column_bins=dict.fromkeys(np.flatnonzero(exceptions).tolist(), rare),
-        measure="mi" if discrete.all() else "corrected_mi", target_bins="categorical", backend=backend,
+        measure="mi" if discrete.all() else None, target_bins="categorical", backend=backend,
     )  # fmt: skip
     bits: Array = np.where(discrete, scores._found.mi, np.maximum(scores.values, 0))
     return bits * math.log(2)

@@ -48,6 +48,9 @@ class MISelector(SelectorMixin, BaseEstimator):
         ties: str = Options.ties,
         include: Sequence[str | int] = Options.include,
         exclude: Sequence[str | int] = Options.exclude,
+        given: Sequence[str | int] = Options.given,
+        resamples: int = Options.resamples,
+        seed: int = Options.seed,
         bins: str = Options.bins,
         column_bins: Mapping[str | int, str] | None = Options.column_bins,
         target_bins: str = Options.target_bins,
@@ -61,14 +64,23 @@ class MISelector(SelectorMixin, BaseEstimator):
         # scikit-learn reads the parameters from the signature, so that is the one place to add one.
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Picks the features of `X`, a matrix or a frame, that tell most about the classes `y`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Picks the features of `X`, a matrix or a frame, that tell most about the classes `y`.
+
+        `sample_weight` has a weight for each row.
+        """
         X = rows_by_columns(X)
         validate_data(self, X, y, skip_check_array=True)
         if isinstance(y, str | int):
             raise InputError(f"y must hold each row's class; take the column {y!r} out of X and pass it as y")
+        if isinstance(sample_weight, str | int):
+            raise InputError(
+                "sample_weight must hold each row's weight; take its column out of X and pass that"
+            )
         try:
-            self.selection_, scores = api.select_and_score(X, y, **self.get_params(deep=False))
+            self.selection_, scores = api.select_and_score(
+                X, y, sample_weight=sample_weight, **self.get_params(deep=False)
+            )
         except InputError as error:
             if library_of(error.__cause__) != "pyarrow" and not isinstance(error.__cause__, TypeError):
                 raise

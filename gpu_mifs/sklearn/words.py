@@ -38,6 +38,8 @@ class WordSelector(TransformerMixin, BaseEstimator):
         side: str = Options.side,
         include: Sequence[str | int] = Options.include,
         exclude: Sequence[str | int] = Options.exclude,
+        resamples: int = Options.resamples,
+        seed: int = Options.seed,
         min_df: float = Options.min_df,
         max_df: float | None = Options.max_df,
         ngrams: int = Options.ngrams,
@@ -52,11 +54,13 @@ class WordSelector(TransformerMixin, BaseEstimator):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         if y is None or isinstance(y, str | int):
             raise InputError("y must hold each document's class, or its labels")
         columns = _columns_of(X)
-        self.selection_ = api.select(columns, y, text=list(columns), **self.get_params(deep=False))
+        self.selection_ = api.select(
+            columns, y, text=list(columns), sample_weight=sample_weight, **self.get_params(deep=False)
+        )
         return self
 
     def transform(self, X: Any) -> Any:

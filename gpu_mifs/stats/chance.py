@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, numbered, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.packing.blocks import Block, Counts
 
 TERMS_AT_ONCE = 2**18
@@ -23,18 +24,38 @@ class Margin(NamedTuple):
 
 
 def expected_by_level(
-    backend: Backend, levels: Margin, classes: Margin, stratum_rows: Array | None = None
+    backend: Backend, levels: Margin, classes: Margin, stratum_rows: Array | None = None, unit: float = 1
 ) -> Array:
     """For each level, the sum over its stratum's classes of E[x log2(x / mean)], where x is their cell.
 
-    `stratum_rows` must be given where classes overlap, since they do not add up to it then.
+    `stratum_rows` must be given where classes overlap, since they do not add up to it then. `unit` is the
+    count that stands for one row. Margins that are no whole number of rows are interpolated.
     """
     stratum_rows = np.bincount(classes.stratum, classes.rows) if stratum_rows is None else stratum_rows
-    span = int(stratum_rows.max()) + 1
+    if unit == 1:
+        return _for_whole_rows(backend, levels, classes, None, stratum_rows)
+    rows = np.maximum(np.rint(stratum_rows / unit), 1)
+    scale = rows / np.maximum(stratum_rows, 1)
+
+    def around(margin: Margin) -> tuple[Margin, Array]:
+        """Returns the whole numbers of rows below and above each size, and the share of each in it."""
+        exact = margin.rows * scale[margin.stratum]
+        low = np.floor(exact)
+        both = np.concatenate([low, np.minimum(low + 1, rows[margin.stratum])]).astype(np.int64)
+        return Margin(np.tile(margin.stratum, 2), both), np.concatenate([1 + low - exact, exact - low])
+
+    whole_levels, shares = around(levels)
+    sums = _for_whole_rows(backend, whole_levels, *around(classes), rows) * shares
+    return sums.reshape(2, -1).sum(axis=0) / scale[levels.stratum]
+
+
+def _for_whole_rows(
+    backend: Backend, levels: Margin, classes: Margin, class_shares: Array | None, stratum_rows: Array
+) -> Array:
+    span, has_rows = int(stratum_rows.max()) + 1, classes.rows > 0
     level_keys, key_of_level = numbered(levels.stratum * span + levels.rows)
-    class_keys, repeats = np.unique(
-        (classes.stratum * span + classes.rows)[classes.rows > 0], return_counts=True
-    )
+    class_keys, key_of_class = numbered((classes.stratum * span + classes.rows)[has_rows])
+    repeats = np.bincount(key_of_class, None if class_shares is None else class_shares[has_rows])
     (stratum, level_rows), class_rows = np.divmod(level_keys, span), class_keys % span
     first = np.searchsorted(class_keys, np.arange(len(stratum_rows) + 1) * span)
     # A level that is empty, or that fills its stratum, is the same under every shuffle.
@@ -48,8 +69,11 @@ def expected_by_level(
     return sums[key_of_level]
 
 
-def expected_information(block: Block, counts: Counts, rows: int, jointly: bool = False) -> Array:
-    """For each feature f, on the host: E[I(f;C | s)], where s is the condition; `jointly`, E[I(f,s;C)]."""
+def expected_information(block: Block, counts: Counts, contexts: Contexts, jointly: bool = False) -> Array:
+    """For each feature f, on the host: E[I(f;C | s)], where s is the condition; `jointly`, E[I(f,s;C)].
+
+    Either is within the strata of `contexts`.
+    """
     condition, class_, cell_rows = counts.cell_margins()
     slot, slot_condition, slot_rows = counts.slot_margins()
     features, conditions = len(block), int(condition[-1]) + 1
@@ -59,24 +83,30 @@ def expected_information(block: Block, counts: Counts, rows: int, jointly: bool 
 
     owners = np.concatenate([owner, np.repeat(np.arange(features), conditions)])
     level_rows = np.concatenate([slot_rows, level_zero.ravel().astype(np.int64)])
-    if block.slots.any_hidden:  # then there is no condition, but such a feature has classes of its own
+    stratum, classes = np.zeros_like(owners), Margin(condition, cell_rows)
+    if conditions > 1:
+        stratum = np.concatenate([slot_condition, np.tile(np.arange(conditions), features)])
+    if block.slots.any_hidden:  # such a feature has classes of its own
         hides = block.hidden_rows > 0
         hidden_slots = block.slot_offsets[1:][hides] - 1
-        left_out = to_host(counts.class_rows(block.backend.xp.asarray(hidden_slots)))[:, class_]
+        left_out = to_host(counts.cell_rows(block.backend.xp.asarray(hidden_slots)))
         class_rows = np.vstack([cell_rows, cell_rows - left_out])
-        classes = Margin(np.repeat(np.arange(len(class_rows)), len(class_)), class_rows.ravel())
-        stratum = (offsets_of(hides)[1:] * hides)[owners]
+        own_strata = np.arange(len(class_rows))[:, None] * conditions + condition
+        classes = Margin(own_strata.ravel(), class_rows.ravel())
+        stratum += (offsets_of(hides)[1:] * hides)[owners] * conditions
         level_rows[: len(slot)][np.isin(slot, hidden_slots)] = 0
-    elif jointly or conditions == 1:
-        class_rows = np.bincount(class_, cell_rows).astype(np.int64)
-        stratum, classes = np.zeros_like(owners), Margin(np.zeros_like(class_rows), class_rows)
-    else:
-        stratum = np.concatenate([slot_condition, np.tile(np.arange(conditions), features)])
-        classes = Margin(condition, cell_rows)
-    by_level = expected_by_level(block.backend, Margin(stratum, level_rows), classes)
+    elif jointly:
+        # A list of cells numbers only the conditions that have rows.
+        occupied = np.flatnonzero(to_host(contexts.totals[0].any(axis=1))) if contexts.strata > 1 else None
+        stratum_of = np.arange(conditions) if occupied is None or len(occupied) < conditions else occupied
+        stratum_of %= contexts.strata
+        cells, merged = numbered(stratum_of[condition] * contexts.classes + class_)
+        classes = Margin(cells // contexts.classes, np.bincount(merged, cell_rows).astype(np.int64))
+        stratum = stratum_of[stratum]
+    by_level = expected_by_level(block.backend, Margin(stratum, level_rows), classes, unit=contexts.unit)
     expected: Array = np.zeros(features)
     if block.most_levels * conditions > MOST_PLAINLY_ADDED:
         leading = by_level.astype(np.float32)  # such short numbers add up without rounding
         expected, by_level = np.bincount(owners, leading), by_level - leading
     expected += np.bincount(owners, by_level)
-    return np.maximum(expected / np.maximum(rows - block.hidden_rows, 1), 0)
+    return np.maximum(expected / np.maximum(contexts.total - block.hidden_rows, 1), 0)

@@ -37,6 +37,14 @@ class Findings(NamedTuple):
     p_values: PValues | None = None
     origin: Array | None = None  # the name of each feature's table, from `score_tables`
 
+    def without(self, features: Sequence[int]) -> "Findings":
+        """Returns these findings with NaN for the scores of some features."""
+        if not features:
+            return self
+        score = self.score.copy()
+        score[features] = np.nan
+        return self._replace(score=score)
+
     def further_columns(self) -> dict[str, Array]:
         """Returns those of `chance`, the p-values and `origin` that were found, by name."""
         found = {
@@ -72,3 +80,15 @@ def about(found: Any, features: Array) -> Any:
     if isinstance(found, tuple):
         return type(found)(*(about(field, features) for field in found))
     return None if found is None else found[..., features]
+
+
+def in_effective_rows(found: Findings, unit: float) -> Findings:
+    """Turns counts of fractional weights, of which `unit` make a row, into rows. Any weight makes one."""
+    if unit == 1:
+        return found
+
+    def rows(counts: Array) -> Array:
+        return np.where(counts > 0, np.maximum(np.rint(counts / unit), 1), counts).astype(np.int64)
+
+    words = found.words and found.words._replace(present=rows(found.words.present))
+    return found._replace(rows=rows(found.rows), words=words)

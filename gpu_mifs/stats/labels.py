@@ -24,9 +24,9 @@ def sums_of(block: Block, contexts: Contexts, counts: Counts) -> Sums:
 
 def against_rest(sums: Sums, code: int) -> Sums:
     """Returns the sums for one class or label against all other rows."""
-    two_classes = Contexts(
-        sums.contexts.xp.broadcast_to(sums.contexts.cells[:, :1], (1, sums.contexts.rows)), 1, 2
-    )
+    contexts = sums.contexts
+    cells = contexts.xp.broadcast_to(contexts.cells[:, :1], (1, contexts.rows))  # only their number is read
+    two_classes = Contexts(cells, 1, 2, weights=contexts.weights)
     return Sums(sums.block, two_classes, sums.counts.against_rest(code))
 
 
@@ -57,7 +57,7 @@ class LabelSums(Sums):
 
     @cached_property
     def information(self) -> Array:
-        block, counts, rows = self.block, self.counts, self.contexts.rows
+        block, counts, rows = self.block, self.counts, self.contexts.total
         if block.slots.any_hidden:
             return sum(own.information for own in self.each_label())
         label_rows = counts.cell_margins()[2]
@@ -75,14 +75,14 @@ class LabelSums(Sums):
 
     @cached_property
     def chance(self) -> Array:
-        block, rows = self.block, self.contexts.rows
+        block, rows = self.block, self.contexts.total
         if block.slots.any_hidden:
             return sum(own.chance for own in self.each_label())
         slot_rows, label_rows = to_host(self.counts.slot_rows), self.contexts.host_totals[:-1]
         levels = np.concatenate([slot_rows, rows - ragged_sums(slot_rows, block.slot_offsets)])
         classes = np.concatenate([label_rows, rows - label_rows])
         margins = Margin(levels * 0, levels), Margin(classes * 0, classes)
-        expected = expected_by_level(block.backend, *margins, np.array([rows]))
+        expected = expected_by_level(block.backend, *margins, np.array([rows]), self.contexts.unit)
         by_feature = (
             np.bincount(block.slot_owners, expected[: len(slot_rows)], len(block))
             + expected[len(slot_rows) :]

@@ -33,11 +33,11 @@ class Sums:
 
     @cached_property
     def _with_feature(self) -> tuple[Array, Array]:
-        return self.counts.term_sums(self.block.backend.terms(self.contexts.rows))
+        return self.counts.term_sums(self.block.backend.terms(self.contexts.total))
 
     @cached_property
     def _without_feature(self) -> tuple[Array, Array]:
-        return self.counts.without_levels().term_sums(self.block.backend.terms(self.contexts.rows))
+        return self.counts.without_levels().term_sums(self.block.backend.terms(self.contexts.total))
 
     fsc = property(lambda self: self._with_feature[0])
     fs = property(lambda self: self._with_feature[1])
@@ -47,7 +47,7 @@ class Sums:
     @cached_property
     def _scale(self) -> tuple[Array, Array]:
         """The bits that one unit of a sum stands for, and the most units that rounding can leave."""
-        block, rows = self.block, self.contexts.rows
+        block, rows = self.block, self.contexts.total
         scale = block.backend.terms(rows).scale
         rounded_terms = 2 * min(rows, block.most_levels * self.contexts.size)
         if not block.slots.any_hidden:
@@ -69,9 +69,7 @@ class Sums:
     @cached_property
     def chance(self) -> Array:
         """The expectation of `information` under shuffled classes, for a single context."""
-        return self.contexts.xp.asarray(expected_information(self.block, self.counts, self.contexts.rows))[
-            None
-        ]
+        return self.contexts.xp.asarray(expected_information(self.block, self.counts, self.contexts))[None]
 
     @cached_property
     def feature_entropy(self) -> Array:
@@ -121,7 +119,7 @@ def arimoto(sums: Sums, order: float, side: str) -> Array:
     factor = 1.0 if order == math.inf else order / (order - 1)
     return (
         xp.maximum(
-            _log_ratio(xp, split, whole, min(groups, sums.contexts.rows)) * (factor / math.log(2)), 0.0
+            _log_ratio(xp, split, whole, min(groups, sums.contexts.total)) * (factor / math.log(2)), 0.0
         )
         + 0.0
     )

@@ -27,9 +27,15 @@ def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int 
     """Returns `count` shuffles of the cells of `classes.to_shuffle`, numbered from `first`.
 
     Each depends only on the seed and its own number, so every back end and worker draws the same ones.
+    A class stays within its stratum.
     """
     classes = classes.to_shuffle
-    xp, rows, code_bits = classes.xp, classes.rows, (classes.size - 1).bit_length()
+    xp, rows, code_bits = classes.xp, classes.rows, (classes.classes - 1).bit_length()
+    stratum_bits, codes = (classes.strata - 1).bit_length(), classes.cells.astype(np.uint64)
+    if stratum_bits:
+        stratum, codes = divmod(codes, np.uint64(classes.classes))
+        codes |= stratum << np.uint64(64 - stratum_bits)
+        by_stratum = xp.argsort(stratum[0], kind="stable")
     streams = _mixed(_mixed(xp.full(1, seed, np.uint64)) + xp.arange(first, first + count, dtype=np.uint64))
     cells = xp.empty((count, rows), np.int32)
     step = CACHED_KEYS if xp is np else count * rows
@@ -42,10 +48,15 @@ def shuffled(classes: Contexts, seed: int, first: int, count: int, threads: int 
             counters = xp.arange(row, min(row + step, rows), dtype=np.uint64)
             # Each class code rides in the low bits of a random key, so a plain sort shuffles them.
             random = _mixed(own + counters * GOLDEN_RATIO) << np.uint64(code_bits)
-            keys[:, row : row + step] = random | classes.cells[:, row : row + step].astype(np.uint64)
+            if stratum_bits:  # and its stratum in the high bits
+                random &= np.uint64(2 ** (64 - stratum_bits) - 1)
+            keys[:, row : row + step] = random | codes[:, row : row + step]
         keys.sort(axis=1)
         keys &= np.uint64(2**code_bits - 1)
-        cells[start : start + together] = keys
+        if stratum_bits:
+            cells[start : start + together, by_stratum] = keys + stratum[:, by_stratum] * classes.classes
+        else:
+            cells[start : start + together] = keys
 
     parallel_map(draw, range(0, count, together), threads)
     return cells
@@ -87,18 +98,19 @@ def permutation_test(
     nulls: Callable[[int, int], Array],
     room: int,
     found: Findings,
-    classes: int,
+    class_freedom: int,
     options: Options,
 ) -> tuple[PValues, float | None]:
     """Compares the scores in `found` with those under shuffles.
 
+    `class_freedom` is one less than the classes, times the strata.
     Returns the p-values, and the score above which `p_family` is at most 0.05, if there are enough shuffles.
 
     `nulls(first, count)` must return the scores under those shuffles, as shuffles by features. They are asked
     for in batches of about `room` bytes, so memory does not grow with their number.
     """
     shared = min(max(room // (16 * len(found.rows)), 1), MOST_ASKED)
-    shuffles, defined = options.permutations, np.flatnonzero(found.rows)
+    shuffles, defined = options.permutations, np.flatnonzero(~np.isnan(found.score))
     observed = found.score[defined]
     chance = np.zeros(len(defined))
     if found.chance is not None and options.measure == "corrected_mi":
@@ -118,7 +130,7 @@ def permutation_test(
     results = PValues(*np.full((3, len(found.rows)), np.nan))
     if not len(defined):
         return results, None
-    freedom = np.maximum((found.levels[defined] - 1) * (classes - 1), 1)
+    freedom = np.maximum((found.levels[defined] - 1) * class_freedom, 1)
     mean, spread = _null_moments(xp, batches(0, PILOT), xp.asarray(freedom), xp.asarray(found.rows[defined]))
     own_floor = floor + chance  # the nulls are not corrected for chance
     standard = (own_floor - mean) / spread

@@ -142,6 +142,8 @@ class Kernel:
         return value.tobytes()
 
     def _array_region(self, position, array, parameter):
+        if isinstance(array, np.uint64) and array == 0:  # a null pointer
+            return Region(0, 0, Space.READ_ONLY)
         if not isinstance(array, np.ndarray):
             self._refuse(f"argument {position} must be an array, not {type(array).__name__}")
         if parameter.dtype.kind != "V" and array.dtype != parameter.dtype:

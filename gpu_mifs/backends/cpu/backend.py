@@ -10,11 +10,12 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
-from gpu_mifs.backends.cpu import chance, dense, encoding, order, pairs, reducing, sparse
+from gpu_mifs.backends.cpu import chance, dense, encoding, order, pairs, reducing, sparse, weighted_order
 from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
+from gpu_mifs.binning.supervised import Ordered, Splits
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
@@ -73,6 +74,12 @@ class NumbaBackend(Backend):
         shares = self._shares(len(columns.starts), before[-1], before)
         self._run(kernel, shares, _read_only(columns.values), columns.starts, columns.stops, *arguments)
 
+    def _run_either(self, plain: Any, weighted: Any, columns: Columns, *arguments: Any) -> None:
+        if columns.weights is None:
+            self._run_columns(plain, columns, *arguments)
+        else:
+            self._run_columns(weighted, columns, columns.weights, _read_only(columns.rows), *arguments)
+
     def _line_shares(self, matrix: Compressed) -> list[tuple[int, int]]:
         return self._shares(len(matrix.pointers) - 1, len(matrix.indices), matrix.pointers)
 
@@ -96,6 +103,8 @@ class NumbaBackend(Backend):
             known, negative, np.full(features, largest, dtype), np.full(features, smallest, dtype)
         )
         self._run_columns(order.extent, columns, *extent)
+        if columns.weights is not None:
+            self._run_either(None, weighted_order.weigh_extent, columns, known, negative)
         return extent
 
     def tally(self, columns: Columns, limit: int) -> Runs | None:
@@ -103,7 +112,9 @@ class NumbaBackend(Backend):
             return None
         offsets, lengths = offsets_of(np.minimum(columns.lengths, limit)), np.empty_like(columns.starts)
         values, counts = np.empty(offsets[-1], columns.values.dtype), np.empty(offsets[-1], np.int64)
-        self._run_columns(order.tally, columns, offsets, values, counts, lengths)
+        self._run_either(
+            order.tally, weighted_order.weighted_tally, columns, offsets, values, counts, lengths
+        )
         listed, _ = ranges(offsets[:-1], lengths)
         return Runs(values[listed], counts[listed], offsets_of(lengths))
 
@@ -111,13 +122,28 @@ class NumbaBackend(Backend):
         found = Ranked(np.empty(ranks.shape, columns.values.dtype), *np.empty((2, *ranks.shape), np.int64))
         ranks, many = np.ascontiguousarray(ranks, np.int64), ranks.shape[1] > MOST_SELECTED_RANKS
         matrix = columns.as_matrix() if many or columns.lengths.max() <= MOST_SORTED_ROWS else None
-        if matrix is not None and matrix.itemsize > 1:  # NumPy sorts these with vector instructions
+        # NumPy sorts these with vector instructions.
+        if matrix is not None and matrix.itemsize > 1 and columns.weights is None:
             order.read_sorted(np.sort(matrix), ranks, *found)
         elif ranks.shape[1] > 8 * MOST_SELECTED_RANKS:
             return None
         else:
-            self._run_columns(order.select, columns, ranks, *found)
+            self._run_either(order.select, weighted_order.weighted_select, columns, ranks, *found)
         return found
+
+    def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
+        found = Splits(
+            *np.empty((2, len(starts)), np.int64), *np.zeros((2, len(starts), ordered.class_count), np.int64)
+        )
+        before = offsets_of(stops - starts)
+        self._run(
+            weighted_order.best_splits, self._shares(len(starts), 4 * before[-1], before),
+            ordered.classes, ordered.weights, ordered.begins, starts, stops, terms.table, terms.scale, *found,
+        )  # fmt: skip
+        return found
+
+    def take_rows(self, codes: Array, rows: Array, out: Array) -> None:
+        self._run(encoding.take_rows, self._shares(len(codes), out.size), _read_only(codes), rows, out)
 
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
         edges = cuts.comparable(columns.values.dtype), cuts.offsets[which], cuts.offsets[which + 1]
@@ -192,7 +218,7 @@ class NumbaBackend(Backend):
     def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
         layout, rows = block.layout, NO_ORDER
         # With rows grouped by class, a cell's bits span only its class, and classes cost nothing more.
-        if classes is not None and block.most_levels**2 * classes.size > 16:
+        if classes is not None and block.most_levels**2 * classes.size > 16 and not classes.is_grouped:
             rows = np.argsort(classes.cells[0].astype(code_dtype(classes.size)), kind="stable").astype(
                 np.uint32
             )
@@ -216,15 +242,23 @@ class NumbaBackend(Backend):
         counts, layout = self._zero_counts(block, contexts), block.layout
         codes, rows, offsets = _read_only(layout.codes), layout.rows, block.slot_offsets
         grouped = layout.planes.order if layout.planes else None
-        follows_classes = grouped is not None and contexts.conditions > 1
+        follows_classes = contexts.is_grouped or (grouped is not None and contexts.conditions > 1)
         spread = contexts.conditions if follows_classes else contexts.size
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
         pairs = block.slots.total * (passes + (0 if layout.planes else 4))
         byte_work = len(block) * len(contexts) * rows
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
-        if plane_work >= byte_work or codes.dtype != np.uint8:
-            arguments = codes, block.columns, offsets, block.most_levels, contexts.cells, counts
+        if plane_work >= byte_work or codes.dtype != np.uint8 or contexts.weights:
+            arguments = (
+                codes,
+                block.columns,
+                offsets,
+                block.most_levels,
+                contexts.cells,
+                contexts.units,
+                counts,
+            )
             self._run(dense.count_codes, self._shares(len(block), byte_work / CODES_PER_STEP), *arguments)
             return counts
         planes = _aligned_zeros(len(contexts) * contexts.size, rows)
@@ -255,7 +289,16 @@ class NumbaBackend(Backend):
         if not len(rows):
             return
         shares = self._shares(len(rows), before[-1], before)
-        arguments = rows, pointers, indices, _read_only(matrix.data), block.first_slots, cells, counts
+        arguments = (
+            rows,
+            pointers,
+            indices,
+            _read_only(matrix.data),
+            block.first_slots,
+            cells,
+            contexts.units,
+            counts,
+        )
         kernel = sparse.count_rows
         # Word counts are mostly 1. That repays counting by column first, where entries outnumber counters.
         is_whole = block.first_slots is None or len(block) == len(block.first_slots)
@@ -277,7 +320,7 @@ class NumbaBackend(Backend):
         self._run(
             sparse.count_columns, self._shares(len(block), before[-1], before), *_structure(matrix),
             _read_only(matrix.data), block.columns, block.slot_offsets, block.most_levels, keys,
-            counts.reshape(size, -1),
+            contexts.units, counts.reshape(size, -1),
         )  # fmt: skip
 
     def _table_shares(self, tables: Tables, cost: float) -> list[tuple[int, int]]:
@@ -344,7 +387,7 @@ class NumbaBackend(Backend):
             chance.lower_gains, self._shares(len(sums), 8 * tables.counts.size, offsets),
             tables.counts[0], tables.totals[0], merged.counts[0, :, 0], merged.totals[0, :, 0], offsets,
             terms.table, terms.scale, gains.starts, gains.stops, gains.classes, gains.gains, gains.rivals,
-            gains.weights, pick, sums,
+            gains.weights, float(gains.unit), pick, sums,
         )  # fmt: skip
         return sums
 

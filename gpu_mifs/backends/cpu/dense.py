@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.encoding import fill_planes
-from gpu_mifs.backends.cpu.jit import helper, index, kernel
+from gpu_mifs.backends.cpu.jit import helper, index, kernel, weight_of
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, common_bits
 
 COPIES = 4  # of a small table: a run of equal codes would otherwise wait on one counter
@@ -16,7 +16,7 @@ STRETCH_BYTES = 2**18
 @kernel
 def count_codes(
     first: int, last: int, codes: Array, columns: Array, offsets: Array, most_levels: int,
-    cells: Array, counts: Array,
+    cells: Array, weights: Array | None, counts: Array,
 ) -> None:  # fmt: skip
     contexts, size, _ = counts.shape
     rows = cells.shape[1]
@@ -36,12 +36,12 @@ def count_codes(
                     keys[row] = np.uint32(part[row]) * width + np.uint32(part_cells[row])
                 whole = len(part_cells) // COPIES
                 for row in range(whole):
-                    table[keys[COPIES * row]] += 1
-                    second[keys[COPIES * row + 1]] += 1
-                    third[keys[COPIES * row + 2]] += 1
-                    fourth[keys[COPIES * row + 3]] += 1
+                    table[keys[COPIES * row]] += weight_of(weights, start + COPIES * row)
+                    second[keys[COPIES * row + 1]] += weight_of(weights, start + COPIES * row + 1)
+                    third[keys[COPIES * row + 2]] += weight_of(weights, start + COPIES * row + 2)
+                    fourth[keys[COPIES * row + 3]] += weight_of(weights, start + COPIES * row + 3)
                 for row in range(whole * COPIES, len(part_cells)):
-                    table[keys[row]] += 1
+                    table[keys[row]] += weight_of(weights, start + row)
             if stride:
                 for key in range(stride):
                     table[key] += second[key] + third[key] + fourth[key]

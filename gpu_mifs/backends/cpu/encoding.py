@@ -30,6 +30,23 @@ def transpose(first: int, last: int, source: Array, target: Array) -> None:
                 transpose_tile(source, min(row, stop - TILE), min(column, columns - TILE), target)
 
 
+@kernel
+def take_rows(first: int, last: int, codes: Array, rows: Array, out: Array) -> None:
+    """Features go four at a time, which share the reads of `rows`."""
+    for feature in range(first, last, 4):
+        a, b, c, d = (
+            feature,
+            min(feature + 1, last - 1),
+            min(feature + 2, last - 1),
+            min(feature + 3, last - 1),
+        )
+        sources, targets = (codes[a], codes[b], codes[c], codes[d]), (out[a], out[b], out[c], out[d])
+        for place in range(len(rows)):
+            row = index(rows[place])
+            found = sources[0][row], sources[1][row], sources[2][row], sources[3][row]
+            targets[0][place], targets[1][place], targets[2][place], targets[3][place] = found
+
+
 @helper
 def _index_cuts(cuts: Array, firsts: Array) -> BucketMap:
     """firsts[b] gets the number of cuts in the buckets before b. Most buckets hold one cut at most."""

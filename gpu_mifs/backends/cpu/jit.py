@@ -6,6 +6,7 @@ from pickle import UnpicklingError
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 # A number in a kernel, whose exact type Numba infers.
@@ -39,8 +40,16 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def helper(function: Callable[..., Any]) -> Any:
-    """For a function that only kernels call, and that is compiled into them."""
+    """For a function that only kernels call, and that is compiled into them. It may return no array."""
     return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+@helper
+def weight_of(weights: Any, row: int) -> Scalar:
+    """What a row adds to a count. Kernels are compiled apart for `weights=None`, where that costs nothing."""
+    if weights is None:
+        return np.int32(1)
+    return weights[index(row)]
 
 
 # A signed index costs a test for negative values, which also keeps a loop from being vectorized.

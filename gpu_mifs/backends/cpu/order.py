@@ -55,7 +55,7 @@ def _count_equal(part: Array, value: float) -> int:
 
 
 @helper
-def _tally_part(part: Array, distinct: Array, counts: Array, found: int) -> int:
+def tally_part(part: Array, distinct: Array, counts: Array, found: int) -> int:
     """Adds `part` to the tally. Returns how many values are listed now, or -1 if they do not fit."""
     left = len(part)
     for listed in range(found):
@@ -80,6 +80,15 @@ def _tally_part(part: Array, distinct: Array, counts: Array, found: int) -> int:
     return found
 
 
+@helper
+def sort_tally(distinct: Array, counts: Array, found: int) -> None:
+    for listed in range(1, found):
+        while listed and distinct[listed] < distinct[listed - 1]:
+            distinct[listed], distinct[listed - 1] = distinct[listed - 1], distinct[listed]
+            counts[listed], counts[listed - 1] = counts[listed - 1], counts[listed]
+            listed -= 1
+
+
 @kernel
 def tally(
     first: int, last: int, values: Array, starts: Array, stops: Array,
@@ -91,16 +100,12 @@ def tally(
         own_counts = counts[offsets[feature] : offsets[feature + 1]]
         found = 0
         for start in range(starts[feature], stops[feature], TALLY_STEP):
-            found = _tally_part(
+            found = tally_part(
                 values[start : min(start + TALLY_STEP, stops[feature])], own, own_counts, found
             )
             if found < 0:
                 break
-        for listed in range(1, found):
-            while listed and own[listed] < own[listed - 1]:
-                own[listed], own[listed - 1] = own[listed - 1], own[listed]
-                own_counts[listed], own_counts[listed - 1] = own_counts[listed - 1], own_counts[listed]
-                listed -= 1
+        sort_tally(own, own_counts, found)
         lengths[feature] = max(found, 0)
 
 
@@ -158,8 +163,11 @@ def _split_off_dominant(column: Array, step: int, rest: Array) -> tuple[float, i
 
 
 @helper
-def _histogram(column: Array, buckets: Array, sizes: Array) -> None:
-    """Each value's bucket and each bucket's size. NaN and the padding go to a bucket after all others."""
+def histogram(column: Array, buckets: Array, sizes: Array, weights: Array | None, loads: Array) -> None:
+    """Finds each value's bucket, each bucket's size and, with `weights`, its load.
+
+    NaN and the padding go to a bucket after all others.
+    """
     bits = 5
     while bits < MAX_BUCKET_BITS and 4 << bits < len(column):
         bits += 1
@@ -171,14 +179,19 @@ def _histogram(column: Array, buckets: Array, sizes: Array) -> None:
     for place in range(MASK_BITS):
         buckets[len(column) + place] = 1 << bits
     for bucket in range((1 << bits) + 1):
-        sizes[bucket] = 0
+        sizes[bucket] = loads[bucket] = 0
     for place in range(len(column)):
         sizes[buckets[place]] += 1
+        if weights is not None:
+            loads[buckets[place]] += weights[place]
 
 
 @helper
-def _gather(column: Array, buckets: Array, wanted: Array, cursors: Array, gathered: Array) -> None:
-    """Copies the values of the `wanted` buckets to their cursors."""
+def gather(
+    column: Array, buckets: Array, wanted: Array, cursors: Array, gathered: Array,
+    weights: Array | None, gathered_weights: Array,
+) -> None:  # fmt: skip
+    """Copies the values of the `wanted` buckets, and any weights, to their cursors."""
     for start in range(0, len(column), MASK_BITS):
         mask = np.uint64(0)
         for group in range(len(wanted)):
@@ -187,6 +200,8 @@ def _gather(column: Array, buckets: Array, wanted: Array, cursors: Array, gather
             place = index(start + lowest_bit(mask))
             mask &= mask - np.uint64(1)
             gathered[index(cursors[buckets[place]])] = column[place]
+            if weights is not None:
+                gathered_weights[index(cursors[buckets[place]])] = weights[place]
             cursors[buckets[place]] += 1
 
 
@@ -213,7 +228,7 @@ def select(
         dominant, under, skipped = _split_off_dominant(column, len(column) // SAMPLE | 1, rest)
         if skipped:
             column = rest[: len(column) - skipped]
-        _histogram(column, buckets, sizes)
+        histogram(column, buckets, sizes, None, sizes)
 
         bucket = passed = groups = room = 0
         for asked in range(asks):
@@ -230,7 +245,7 @@ def select(
                 wanted[groups], cursors[bucket] = bucket, room
                 groups += 1
                 room += sizes[bucket]
-        _gather(column, buckets, wanted[:groups], cursors, gathered)
+        gather(column, buckets, wanted[:groups], cursors, gathered, None, sizes)
 
         value, smaller, same = dominant, 0, 0
         for asked in range(asks):

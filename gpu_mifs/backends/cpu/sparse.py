@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel, weight_of
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, prefetch
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
@@ -181,7 +181,7 @@ def _prefetch_row(
 @kernel
 def count_rows(
     first: int, last: int, rows: Array, pointers: Array, indices: Array, data: Array | None,
-    first_slots: Array | None, cells: Array, counts: Array,
+    first_slots: Array | None, cells: Array, weights: Array | None, counts: Array,
 ) -> Array:  # fmt: skip
     """Counts grouped rows into `counts` (cells by slots), one cell's stretch of it at a time.
 
@@ -191,7 +191,7 @@ def count_rows(
     own = np.zeros(counts.shape[1] if shared >= 0 else 0, np.int32)
     for place in range(first, last):
         _prefetch_row(place, last, rows, pointers, indices, data)
-        row = rows[place]
+        row, weight = rows[place], weight_of(weights, rows[place])
         table = own if cells[place] == shared else counts[cells[place]]
         for entry in range(index(pointers[row]), index(pointers[row + 1])):
             slot: Scalar = np.int64(indices[entry])
@@ -200,14 +200,14 @@ def count_rows(
             if data is not None:
                 slot = slot + data[entry] - 1 if data[entry] else -1
             if (first_slots is None and data is None) or slot >= 0:
-                table[index(slot)] += 1
+                table[index(slot)] += weight
     return own
 
 
 @kernel
 def count_mostly_ones(
     first: int, last: int, rows: Array, pointers: Array, indices: Array, data: Array,
-    first_slots: Array | None, cells: Array, counts: Array,
+    first_slots: Array | None, cells: Array, weights: Array | None, counts: Array,
 ) -> Array:  # fmt: skip
     """As `count_rows`, for all columns. Every entry is counted as a 1, and the others are then moved.
 
@@ -218,19 +218,23 @@ def count_mostly_ones(
     ones = np.zeros(counts.shape[1] if first_slots is None else len(first_slots), np.int32)
     for place in range(first, last):
         _prefetch_row(place, last, rows, pointers, indices, data)
-        start, stop = pointers[rows[place]], pointers[rows[place] + 1]
+        start, stop, weight = (
+            pointers[rows[place]],
+            pointers[rows[place] + 1],
+            weight_of(weights, rows[place]),
+        )
         table = own if cells[place] == shared else counts[cells[place]]
         for entry in range(index(start), index(stop)):
-            ones[index(indices[entry])] += 1
+            ones[index(indices[entry])] += weight
         for word in range(start, stop, MASK_BITS):
             others = _others_than_one(data, word, stop)
             while others:
                 entry = index(word + lowest_bit(others))
                 others &= others - np.uint64(1)
                 column = index(indices[entry])
-                ones[column] -= 1
+                ones[column] -= weight
                 if first_slots is not None and data[entry]:
-                    table[index(first_slots[column] + data[entry] - 1)] += 1
+                    table[index(first_slots[column] + data[entry] - 1)] += weight
         if place + 1 == last or cells[place + 1] != cells[place]:
             for column in range(index(len(ones))):
                 table[column if first_slots is None else index(first_slots[column])] += ones[column]
@@ -241,7 +245,7 @@ def count_mostly_ones(
 @kernel
 def count_columns(
     first: int, last: int, pointers: Array, rows: Array, data: Array | None, columns: Array,
-    offsets: Array, most_levels: int, keys: Array, counts: Array,
+    offsets: Array, most_levels: int, keys: Array, weights: Array | None, counts: Array,
 ) -> None:  # fmt: skip
     """`counts` is the cells of all contexts by slots, and keys[row] lists the row's cell in each context."""
     size, contexts = len(counts), keys.shape[1]
@@ -255,11 +259,11 @@ def count_columns(
                 continue
             level, row = index((offsets[feature] - flushed + code - 1) * size), index(rows[entry])
             if contexts == 1:
-                table[level + keys[row, 0]] += 1
+                table[level + keys[row, 0]] += weight_of(weights, row)
                 continue
             prefetch(keys, rows[min(entry + index(KEYS_AHEAD), index(len(rows) - 1))] * contexts)
             for context in range(contexts):
-                table[level + keys[row, context]] += 1
+                table[level + keys[row, context]] += weight_of(weights, row)
         # Several features go out together, so that whole cache lines of `counts` are written.
         if feature + 1 == last or offsets[feature + 2] - flushed > room:
             slots = offsets[feature + 1] - flushed

@@ -104,10 +104,18 @@ class CudaBackend(Backend):
     def _pieces(self, starts: Array, stops: Array, weight: int = 1) -> Array:
         return self.xp.asarray(plans.pieces(starts, stops, self.blocks, weight))
 
+    def _in_pieces(self, columns: Columns) -> tuple[tuple[int], tuple[Array | None, ...]]:
+        """Returns a grid, and the first arguments of a kernel: the values, the pieces and the weights."""
+        pieces = self._pieces(columns.starts, columns.stops)
+        weights: tuple[Array | None, ...] = None, None, None
+        if columns.weights is not None:
+            weights = columns.weights, columns.rows, self.xp.asarray(columns.starts)
+        return (len(pieces),), (columns.values, pieces, *weights)
+
     def extent(self, columns: Columns) -> Extent:
-        pieces, dtype = self._pieces(columns.starts, columns.stops), columns.values.dtype
+        (grid, values), dtype = self._in_pieces(columns), columns.values.dtype
         extents = self.xp.zeros((len(columns.starts), 4), np.uint64)
-        self.launch("extent", (len(pieces),), THREADS, columns.values, pieces, extents)
+        self.launch("extent", grid, THREADS, *values, extents)
         known, negative, inverted_lowest, highest = extents.get().T
         ends = values_of_keys(~inverted_lowest, dtype), values_of_keys(highest, dtype)
         return Extent(known.astype(np.int64), negative.astype(np.int64), *ends)
@@ -116,10 +124,10 @@ class CudaBackend(Backend):
         if limit > MOST_TALLIED:
             return None
         xp, features, slots = self.xp, len(columns.starts), 2 << limit.bit_length()
-        pieces = self._pieces(columns.starts, columns.stops)
+        grid, values = self._in_pieces(columns)
         keys = xp.full((features, slots + 1), -1, np.int64).view(np.uint64)
         counts, overflowed = xp.zeros(keys.shape, np.uint32), xp.zeros(features, np.int32)
-        self.launch("tally", (len(pieces),), THREADS, columns.values, pieces, slots, keys, counts, overflowed)
+        self.launch("tally", grid, THREADS, *values, slots, keys, counts, overflowed)
         listed = xp.flatnonzero((counts > 0) & (overflowed == 0)[:, None])
         keys, counts = keys.reshape(-1)[listed].get(), counts.reshape(-1)[listed].get()
         feature = listed.get() // (slots + 1)
@@ -136,17 +144,13 @@ class CudaBackend(Backend):
 
     def _radix_select(self, columns: Columns, ranks: Array) -> Ranked:
         xp, dtype, count = self.xp, columns.values.dtype, ranks.shape[1]
-        pieces, wanted = (
-            self._pieces(columns.starts, columns.stops),
-            xp.asarray(np.ascontiguousarray(ranks, np.int64)),
-        )
+        (grid, values), wanted = self._in_pieces(columns), xp.asarray(np.ascontiguousarray(ranks, np.int64))
         prefixes, longer = xp.zeros(ranks.shape, np.uint64), xp.empty(ranks.shape, np.uint64)
         below, equal = xp.zeros(ranks.shape, np.int64), xp.empty(ranks.shape, np.int64)
         for shift in range(8 * dtype.itemsize - 8, -1, -8):
             histograms = xp.zeros((ranks.size, DIGITS), np.uint32)
             self.launch(
-                "count_digits", (len(pieces),), THREADS, columns.values, pieces, prefixes, count, shift,
-                histograms,
+                "count_digits", grid, THREADS, *values, prefixes, count, shift, histograms,
                 shared=4 * count * DIGITS,
             )  # fmt: skip
             self.launch(
@@ -218,6 +222,18 @@ class CudaBackend(Backend):
             self._count_codes(block, block.layout, contexts, counts)
         return counts
 
+    def likely_levels(self, layout: DenseCodes) -> int | None:
+        starts = np.arange(layout.columns) * layout.codes.shape[1]
+        sample = Columns(layout.codes.reshape(-1), starts, starts + min(layout.rows, plans.SAMPLED_ROWS))
+        return 1 << max(int(self.extent(sample).highest.max()), 1).bit_length()
+
+    def count_if_within(self, block: Batch[DenseCodes], classes: Contexts) -> Array | None:
+        if block.most_levels * classes.size > self.shared_counters:
+            return None
+        counts, beyond = self._zero_counts(block, classes), self.xp.zeros(1, np.uint32)
+        self._count_codes(block, block.layout, classes, counts, beyond)
+        return None if beyond.get()[0] else counts[0]
+
     def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
         counts = self._zero_counts(block, contexts)
         if counts.size and len(contexts) == 1 and block.layout.by_row is not None:
@@ -240,7 +256,12 @@ class CudaBackend(Backend):
         )
 
     def _count_codes(
-        self, block: Batch[DenseCodes], layout: DenseCodes, contexts: Contexts, counts: Array
+        self,
+        block: Batch[DenseCodes],
+        layout: DenseCodes,
+        contexts: Contexts,
+        counts: Array,
+        beyond: Array | None = None,
     ) -> None:
         rows, stride, size = layout.rows, layout.codes.shape[1], contexts.size
         cells = self.xp.empty((len(contexts), stride), np.uint8 if size <= 256 else np.int32)
@@ -256,21 +277,22 @@ class CudaBackend(Backend):
             size,
         )
         table_cells = block.most_levels * size
-        if (plan := plans.shared_tables(table_cells, rows, self.shared_counters)) is None:
+        plan, units = plans.shared_tables(table_cells, rows, self.shared_counters), contexts.units
+        if plan is None or (units is not None and layout.codes.dtype != np.uint8):
             tiles = row_tiles(len(block) * len(contexts), rows, 4 * THREADS, self.blocks)
-            self.launch("count_dense_global", (len(block), tiles, len(contexts)), THREADS, *arguments, counts)
+            self.launch(
+                "count_dense_global", (len(block), tiles, len(contexts)), THREADS, *arguments, units, counts
+            )
             return
         groups, counters = blocks_for(len(block), plan.group), table_cells * plan.copies
         least_rows = max(plans.DENSE_THREADS * plans.DENSE_ROWS, 8 * counters)
         grid = groups, row_tiles(groups * len(contexts), rows, least_rows, self.blocks), len(contexts)
         threads = min(plans.DENSE_THREADS, blocks_for(rows, WARP * plans.DENSE_ROWS) * WARP)
+        name, weights = ("count_dense", ()) if units is None else ("count_dense_weighted", (units,))
         self.launch(
-            "count_dense", grid, threads, *arguments, plan.group, table_cells, plan.copies, counts,
+            name, grid, threads, *arguments, *weights, plan.group, table_cells, plan.copies, counts, beyond,
             shared=4 * plan.group * counters,
         )  # fmt: skip
-
-    def _optional(self, array: Array | None, dtype: type) -> tuple[Array, bool]:
-        return (self.xp.empty(1, dtype), False) if array is None else (array, True)
 
     def _count_rows(
         self, block: Batch[SparseCodes], matrix: Compressed, contexts: Contexts, counts: Array
@@ -281,8 +303,8 @@ class CudaBackend(Backend):
         )
         self.launch(
             "count_rows", (blocks_for(rows * WARP),), THREADS, matrix.pointers, matrix.indices,
-            *self._optional(matrix.data, np.uint8), *self._optional(block.first_slots, np.int32),
-            *self._optional(held, np.int32), contexts.cells, rows, block.slots.total, counts,
+            matrix.data, block.first_slots, held, contexts.units,
+            contexts.cells, rows, block.slots.total, counts,
         )  # fmt: skip
 
     def _count_columns(self, block: Batch[SparseCodes], contexts: Contexts, counts: Array) -> None:
@@ -293,7 +315,7 @@ class CudaBackend(Backend):
         room = min((block.most_levels - 1) * size, self.shared_counters)
         self.launch(
             "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices,
-            *self._optional(matrix.data, np.uint8),
+            matrix.data, contexts.units,
             block.slots.offsets, keys, len(contexts), size, block.slots.total, room, counts, shared=4 * room,
         )  # fmt: skip
 
@@ -381,6 +403,6 @@ class CudaBackend(Backend):
             tables.counts, tables.totals, merged.counts, merged.totals, *tables.totals.shape[1:],
             tables.slots.offsets, len(sums), terms.table, len(terms.table), terms.scale,
             gains.starts, gains.stops, gains.classes, gains.gains, gains.rivals, gains.weights,
-            pick, CHANCE_NOISE, sums,
+            gains.unit, pick, CHANCE_NOISE, sums,
         )  # fmt: skip
         return sums

@@ -23,6 +23,7 @@ TEMPLATE_TYPES = {
     "Index": ("int", "i64"),
     "Word": ("u8", "u16", "u32", "u64"),
 }
+NULL = np.uint64(0)
 _TYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 _KERNEL = re.compile(
     r"(?:template <([^>]*)>\s*)?__global__ void (?:__launch_bounds__\(.*\)\n)?(\w+)\(([^)]*)\)"
@@ -36,7 +37,9 @@ class Signature(NamedTuple):
 
     def instance(self, name: str, types: dict[str, str]) -> str:
         return (
-            f"{name}<{', '.join(types[parameter] for parameter in self.template)}>" if self.template else name
+            f"{name}<{', '.join(types.get(own, TEMPLATE_TYPES[own][0]) for own in self.template)}>"
+            if self.template
+            else name
         )
 
 
@@ -68,7 +71,10 @@ class Launcher:
     def __call__(
         self, name: str, grid: tuple[int, ...], threads: int, *arguments: Any, shared: int = 0
     ) -> None:
-        """`shared` is in bytes. Scalars are converted, and arrays decide the template's types."""
+        """`shared` is in bytes. Scalars are converted, and arrays decide the template's types.
+
+        None is a null pointer. A template type that no array decides is the first that it may be.
+        """
         signature, types, passed = signatures()[name], dict[str, str](), []
         current = self.xp.cuda.runtime.getDevice()
         for place, ((kind, is_pointer), argument) in enumerate(
@@ -76,6 +82,9 @@ class Launcher:
         ):
             if not is_pointer:
                 passed.append(DTYPES[kind](argument))
+                continue
+            if argument is None:
+                passed.append(NULL)
                 continue
             if not on_device(argument) or not argument.flags.c_contiguous:
                 raise TypeError(f"argument {place} of {name} is not a contiguous device array")

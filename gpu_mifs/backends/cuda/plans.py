@@ -11,6 +11,7 @@ THREADS = 256
 BLOCKS_PER_PROCESSOR = 16  # enough waves that the last, partial one matters little
 SHARED_COUNTERS = 48 * 1024 // 4  # what a block gets without opting in
 SHORTEST_PIECE, LONGEST_PIECE = 2**12, 2**18
+SAMPLED_ROWS = 2**11  # of each feature, that suggest how large the bytes get
 
 # As in the kernels.
 DENSE_THREADS, DENSE_GROUP, DENSE_ROWS = 512, 4, 16
