@@ -24,14 +24,16 @@ RUN useradd --uid 1000 --no-create-home --home-dir /home/mifs mifs \
     && mkdir -p /home/mifs /data \
     && mkdir -m 1777 /cache
 
-# Numba compiles for the CPU that it runs on and reads only a cache that it can write, so its kernels
-# are kept in /cache, not built into the image. CuPy's are kept in memory, because it fails where its
-# cache is read-only, as /cache is under Apptainer. Its import still needs a folder that exists.
+# Numba reads only a cache that it can write, so its kernels are kept in /cache. CuPy's are kept in memory,
+# because it fails where its cache is read-only, as /cache is under Apptainer. Its import still needs a folder.
 ENV NUMBA_CACHE_DIR=/cache/numba \
     CUPY_CACHE_IN_MEMORY=1 \
     CUPY_CACHE_DIR=/cache \
     MPLCONFIGDIR=/cache/matplotlib \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# These kernels serve on the kind of processor that builds the image. On another, jobs compile what they need.
+RUN gpu-mifs compile && chmod -R a+rwX /cache/*
 
 USER 1000
 WORKDIR /data

@@ -212,4 +212,4 @@ def _run(job: jobs.Job, X: Any, y: Any, given: Mapping[str, Any]) -> Any:
         raise OptionError(
             f"{fixed[0] if fixed else 'y'} was fixed when the data was packed; give it to pack instead"
         )
-    return job.answer(X.on(job.options))
+    return placement.on_packed(job, X)

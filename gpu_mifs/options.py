@@ -50,7 +50,7 @@ class Options:
         TEST, 0, "shuffles of the classes, for p-values", within=(0, MAX_PERMUTATIONS)
     )
     seed: int = _option(SEED, 0, "of the shuffles, or of the half-samples", within=(0, 2**63 - 1))
-    given: Sequence[str | int] = _option(GIVEN, (), "a column to control for, such as age")
+    given: Sequence[str | int] = _option(GIVEN, (), "a column to control for, such as age; may be repeated")
 
     direction: str = _option(
         CLASSES, "for", "the words that lead a class's ranking", choices=("for", "against", "both")
@@ -185,13 +185,13 @@ class Options:
         parse_spec(self.bins)
         if parse_spec(self.target_bins, "target_bins") == MDL:
             raise OptionError("target_bins='mdl' would cut the target by itself; use another rule")
-        self._check_conditions()
         if not isinstance(self.column_bins, Mapping | None):
             raise OptionError("column_bins must map names or indices to specs, as in {'age': 'quantile:5'}")
         for column, spec in (self.column_bins or {}).items():
             parse_spec(spec, f"column_bins[{column!r}]")
         self._set("drop", _column_names("drop", self.drop))
         self._check_text()
+        self._check_conditions()
         for name in ("transpose", "pairs"):
             if not isinstance(getattr(self, name), bool):
                 raise OptionError(f"{name} must be True or False, not {getattr(self, name)!r}")
@@ -201,14 +201,21 @@ class Options:
             raise OptionError("labels must be the path of a file; pass an array of classes as y")
 
     def _check_conditions(self) -> None:
+        are_keys = all(isinstance(own, str | Integral) and not isinstance(own, bool) for own in self.given)
+        if not are_keys or len(set(self.given)) < len(self.given):
+            raise OptionError("given must name columns of X, each once; to control for an array, add it to X")
+        if isinstance(self.sample_weight, Mapping):
+            raise OptionError(
+                "sample_weight must have a weight for each row; scikit-learn's compute_sample_weight makes those "
+                "from the weights of classes"
+            )
+        for name in ("drop", "text"):
+            if both := set(listed(name, getattr(self, name))).intersection(self.given):
+                raise OptionError(f"{min(both)!r} is in both {name} and given; take it out of one")
         if self.resamples == 1:
             raise OptionError("resamples must be 2 or more, such as 50, since their picks are compared")
         if isinstance(self.sample_weight, Integral):  # a frame's column may have a number
             self._set("sample_weight", str(self.sample_weight))
-        if not all(isinstance(own, str | Integral) and not isinstance(own, bool) for own in self.given) or (
-            len(set(self.given)) < len(self.given)
-        ):
-            raise OptionError("given must name columns of X, each once; to control for an array, add it to X")
 
     @property
     def weight_columns(self) -> tuple[str, ...]:
@@ -281,7 +288,8 @@ class Options:
         for what, is_asked in (
             ("method='classwise'", self.method == "classwise"),
             ("measure='corrected_mi'", self.measure == "corrected_mi"),
-            ("permutations", self.permutations),
+            ("a permutation test", self.permutations),
+            ("resampling", self.resamples),
             ("pairs=True", self.pairs),
         ):
             if is_asked:
@@ -316,6 +324,7 @@ class Options:
 _FIELDS = {option.name: option for option in fields(Options) if option.metadata}
 _MENDS = {  # for what is often given as an option to a call that has none such
     "target": "pass the target as y, the second argument",
+    "resamples": "it is for select",
     "k": "call .keep(k=...) on scores, or use select",
     "fdr": "score with permutations=200 and call .keep(fdr=...), or use select",
 }

@@ -201,6 +201,32 @@ def test_a_column_beside_documents_leaves_a_selection_of_words(tmp_path):
     assert picked.names == ["bad"] and picked.transform(["bad menu", "good"]).toarray().tolist() == [[1], [0]]
 
 
+@pytest.mark.parametrize("limit", [None, "100kB"])
+def test_what_is_given_is_neither_pooled_nor_cut_by_the_classes(limit):
+    rng = np.random.default_rng(0)
+    site, is_large = rng.integers(0, 300, 1500), rng.random(300) < 0.5
+    y, hour = rng.random(1500) < 0.2 + 0.6 * is_large[site], rng.integers(0, 2, 1500)
+    table = pa.table(
+        {"site": [f"s{own}" for own in site], "large": is_large[site], "hour": hour, "xor": hour ^ y}
+    )
+    assert gm.score(table, y, given="site", memory_limit=limit).values[1] == 0
+    scores = gm.score(table, y, given="hour", bins="mdl", column_bins={"xor": "auto"}, memory_limit=limit)
+    assert (
+        scores.values[3] == pytest.approx(conditional(hour ^ y, y * 1, hour)) and "(2 strata)" in scores.title
+    )
+    for given, bins, message in (
+        ("site", "auto", "has been pooled"),
+        ("hour", "mdl", "has been cut by the classes"),
+    ):
+        with pytest.raises(gm.OptionError, match=message):
+            gm.score(gm.pack(table, y, bins=bins, memory_limit=limit), given=given)
+
+
+def test_a_constant_controls_for_nothing():
+    with pytest.warns(gm.MifsWarning, match="nothing is controlled for"):
+        gm.score([[1, 0], [1, 1]], [0, 1], given=0)
+
+
 def test_strata_that_leave_nothing_to_compare_are_noted():
     X, y = simpson(50, 1)
     with pytest.warns(gm.MifsWarning, match="50 strata, and 100% of them"):

@@ -85,6 +85,7 @@ def test_chance_is_refused_on_raw_and_packed_data(bins):
             (gm.select, {"method": "classwise"}),
             (gm.select, {"k": "auto"}),
             (gm.select, {"fdr": 0.1}),
+            (gm.select, {"resamples": 5}),
             (gm.select, {"pairs": True}),
             (gm.score_pairs, {}),
         ]:

@@ -77,6 +77,12 @@ def test_real_features_are_stable_and_noise_is_not():
     assert gm.select(X, y, k=3).stability is None
 
 
+def test_half_samples_take_as_many_picks_as_auto_found():
+    X, y = example()
+    found = gm.select(X, y, k="auto", resamples=RUNS)
+    assert len(found) and found.frequencies == gm.select(X, y, k=len(found), resamples=RUNS).frequencies
+
+
 def test_fewer_picks_are_those_of_a_shorter_run_and_all_is_saved(tmp_path):
     X, y = example()
     gm.select(X, y, k=5, resamples=RUNS).save(path := tmp_path / "picked.json")

@@ -163,7 +163,7 @@ def test_a_table_of_counts_by_every_way_in(tmp_path, capsys):
     assert selector.scores_[0] == pytest.approx(wanted, abs=1e-12)
     saved = str(tmp_path / "picked.json")
     assert main(["select", str(path), "--target", "Survived", "--sample-weight", "Freq", "-o", saved]) == 0
-    assert "weighted" in gm.load(saved).title
+    assert "weights as repeated rows" in gm.load(saved).title
     assert gm.load(saved).transform(frame[["Sex"]]).columns.tolist() == ["Sex"]
 
 

@@ -6,6 +6,7 @@ from bench.harness import Case
 
 GROUPS = (
     "defaults",
+    "first",
     "score",
     "tables",
     "readers",

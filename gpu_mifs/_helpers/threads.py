@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -58,7 +59,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], thre
             for _ in waiting:  # after an error or Ctrl-C, leave the other threads nothing to start
                 pass
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers = [_pool().submit(copy_context().run, work) for _ in range(min(threads, len(items)) - 1)]
     try:
         work()
     finally:

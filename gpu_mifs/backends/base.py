@@ -66,7 +66,20 @@ class Backend(ABC):
         self._terms: dict[int, Terms] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _loaded_with, (self.name, self.threads, self.table_bytes, self.batch_bytes)
+        return _loaded_with, (self.asked_for_as, self.threads, self.table_bytes, self.batch_bytes)
+
+    @property
+    def asked_for_as(self) -> str:
+        """The name under which `backends.load` gives a back end like this."""
+        return self.name
+
+    def start_job(self, expected_seconds: float) -> None:
+        """Hears how long NumPy would take over the next call on packed data."""
+        return
+
+    def expect(self, seconds: float) -> None:
+        """Hears how much longer this job will take at its pace so far."""
+        return
 
     def within(self, budget: int) -> "Backend":
         """Returns this back end with batches small enough for a job that has `budget` bytes in all."""
@@ -129,7 +142,7 @@ class Backend(ABC):
     @abstractmethod
     def extent(self, columns: Columns) -> Extent: ...
 
-    def tally(self, columns: Columns, limit: int) -> Runs | None:
+    def tally(self, columns: Columns, limit: int, with_fractions: int) -> Runs | None:
         """As `Statistics.distinct`, without sorting; None where that is not possible."""
         return None
 
@@ -151,12 +164,8 @@ class Backend(ABC):
 
     # Sparse matrices
 
-    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
-        pointers, indices, _ = matrix
-        rising = self.xp.ones(len(indices) + 1, bool)
-        rising[1:-1] = indices[1:] > indices[:-1]
-        rising[pointers] = True
-        return IndexCheck(int(indices.min()) >= 0 and int(indices.max()) < size, bool(rising.all()))
+    @abstractmethod
+    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck: ...
 
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         """CSC from CSR, or the reverse. `size` is the number of lines of the result."""
@@ -213,9 +222,11 @@ class Backend(ABC):
 
     # Counting and reducing
 
-    def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
-        """A bit plane for each slot, and the order of the rows in them, for counts against `classes`."""
-        raise NotImplementedError("only a back end that sets most_plane_levels is asked for planes")
+    def make_planes(
+        self, block: Batch[DenseCodes], classes: Contexts | None
+    ) -> tuple[Array, Array | None] | None:
+        """Returns a bit plane for each slot and the order of the rows in them, or None if it has no planes."""
+        return None
 
     @abstractmethod
     def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
@@ -303,14 +314,23 @@ class Unsorted:
 
     @cached_property
     def _sorted(self) -> Runs:
-        return Runs.by_sorting(self.backend.xp, self.columns)
+        return self._runs_of(slice(None))
 
-    def distinct(self, limit: int | None) -> Runs:
-        runs = self.backend.tally(self.columns, MOST_TALLIED if limit is None else limit)
+    def _runs_of(self, features: Array | slice) -> Runs:
+        xp, columns = self.backend.xp, self.columns.take(features)
+        if columns.values.dtype.kind in "iu" and columns.rows is None:
+            ends = (end[features] for end in (self.extent.lowest, self.extent.highest))
+            if runs := Runs.by_counting(xp, columns, *ends):
+                return runs
+        return Runs.by_sorting(xp, columns)
+
+    def distinct(self, limit: int | None, with_fractions: int | None = None) -> Runs:
+        most = MOST_TALLIED if limit is None else limit
+        runs = self.backend.tally(self.columns, most, with_fractions or most)
         if runs is None or (limit is None and not runs.lengths.any()):
             return self._sorted.distinct(limit)
         if limit is None and len(others := np.flatnonzero(runs.lengths == 0)):
-            return runs.filled_in(others, Runs.by_sorting(self.backend.xp, self.columns.take(others)))
+            return runs.filled_in(others, self._runs_of(others))
         return runs
 
     def at(self, features: Array, ranks: Array) -> Ranked:

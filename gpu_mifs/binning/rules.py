@@ -28,7 +28,7 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int, unit: float = 1) -> 
     """Fits any rule but `mdl`. `rows` and the statistics count weights, of which `unit` make one row."""
     runs = None
     if spec.rule in ("auto", "categorical", "distinct"):
-        runs = statistics.distinct(max(spec.values, spec.whole_values) or None)
+        runs = statistics.distinct(max(spec.values, spec.whole_values) or None, spec.values or None)
         if runs.lengths.all():  # the tally knows everything, so the values need not be read again
             statistics = runs
     known, _, lowest, highest = statistics.extent

@@ -36,7 +36,7 @@ class Columns(NamedTuple):
     def lengths(self) -> Array:
         return self.stops - self.starts
 
-    def take(self, features: Array) -> "Columns":
+    def take(self, features: Array | slice) -> "Columns":
         return self._replace(starts=self.starts[features], stops=self.stops[features])
 
     def listed(self, xp: ArrayModule) -> tuple[Array, Array, Array]:
@@ -87,8 +87,11 @@ class Statistics(Protocol):
     @property
     def extent(self) -> Extent: ...
 
-    def distinct(self, limit: int | None) -> "Runs":
-        """Each feature's distinct values; none for a feature that has more than `limit`."""
+    def distinct(self, limit: int | None, with_fractions: int | None = None) -> "Runs":
+        """Each feature's distinct values; none for a feature that has more than `limit`.
+
+        One that has a fraction, and more than `with_fractions` values, may be left out too.
+        """
 
     def at(self, features: Array, ranks: Array) -> Ranked:
         """Order statistics at 0-based `ranks`: one ascending row for each of `features`."""
@@ -116,6 +119,28 @@ class Runs:
         distinct = to_host(values[edges[:-1]])
         runs = cls(distinct, to_host(counts), np.searchsorted(to_host(edges), offsets))
         return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
+
+    @classmethod
+    def by_counting(cls, xp: ArrayModule, columns: Columns, lowest: Array, highest: Array) -> "Runs | None":
+        """For equally long integers, given each feature's ends. Returns None if they are spread too wide."""
+        matrix, spans = columns.as_matrix(), highest.astype(np.float64) - lowest + 1
+        if (
+            matrix is None
+            or not matrix.size
+            or spans.sum() > matrix.size
+            or max(-lowest.min().item(), highest.max()) > 2**52
+        ):
+            return None
+        offsets = offsets_of(spans.astype(np.int64))
+        shifts = offsets[:-1] - lowest.astype(np.int64)
+        keys = matrix.astype(np.int64)
+        keys += xp.asarray(shifts)[:, None]
+        weights = None if columns.weights is None else xp.tile(columns.weights, len(matrix))
+        counts = to_host(xp.bincount(keys.reshape(-1), weights))
+        found = np.flatnonzero(counts)
+        offsets = np.searchsorted(found, offsets)
+        values = (found - np.repeat(shifts, np.diff(offsets))).astype(matrix.dtype)
+        return cls(values, counts[found].astype(np.int64), offsets)
 
     @cached_property
     def lengths(self) -> Array:
@@ -152,7 +177,7 @@ class Runs:
         negative = ragged_sums(self.counts * signed, self.offsets) if signed.any() else np.zeros_like(known)
         return Extent(known, negative, values[self.offsets[:-1]], values[self.offsets[1:] - 1])
 
-    def distinct(self, limit: int | None) -> "Runs":
+    def distinct(self, limit: int | None, with_fractions: int | None = None) -> "Runs":
         return self if limit is None else self.where(np.repeat(self.lengths <= limit, self.lengths))
 
     def at(self, features: Array, ranks: Array) -> Ranked:
@@ -197,8 +222,8 @@ class WithZeros:
         highest = np.where(has_zero & (negative == known), 0, highest)
         return Extent(known + self.zeros, negative, lowest, highest)
 
-    def distinct(self, limit: int | None) -> Runs:
-        runs = self.stored.distinct(limit)
+    def distinct(self, limit: int | None, with_fractions: int | None = None) -> Runs:
+        runs = self.stored.distinct(limit, with_fractions)
         listed = (runs.lengths > 0) | (self.stored.extent.known == 0)
         gains = listed & (self.zeros > 0)
         places = (runs.offsets[:-1] + ragged_sums(runs.values < 0, runs.offsets))[gains]

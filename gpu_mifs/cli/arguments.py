@@ -26,7 +26,11 @@ class _Parser(argparse.ArgumentParser):
         parsed, unknown = super().parse_known_args(*arguments, **keywords)
         if unknown and unknown[0].startswith("--"):
             flags = re.findall(r"--[a-z-]+", self.format_usage())
-            raise OptionError(f"{self.prog} has no flag {unknown[0]}; {suggestion(unknown[0], flags)}")
+            is_known = (
+                unknown[0][2:].replace("-", "_") in option_names(SELECTING) and "select" not in self.prog
+            )
+            mend = "it is for gpu-mifs select" if is_known else suggestion(unknown[0], flags)
+            raise OptionError(f"{self.prog} has no flag {unknown[0]}; {mend}")
         return parsed, unknown
 
     def error(self, message: str) -> NoReturn:
@@ -88,6 +92,7 @@ def parser() -> argparse.ArgumentParser:
     commands.add_parser("info", help="show versions, and which back ends work here")
     check = commands.add_parser("check", help="run jobs with known answers on each back end that works")
     check.add_argument("--backend", choices=backends.NAMES, help="check just this one, which must work")
+    commands.add_parser("compile", help="compile the usual kernels now, so that later jobs start fast")
     commands.add_parser("demo", help="rank the words of Python's own standard library")
     return top
 

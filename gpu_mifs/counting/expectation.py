@@ -5,6 +5,7 @@ The Numba and CUDA kernels follow the formulas and the constants here.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from gpu_mifs._helpers.arrays import Array, ArrayModule, batches_within
 DEVIATIONS, MARGIN = 9, 12
 SERIES_FROM_MEAN, SERIES_TERMS = 200, 16
 STEP = 2**16  # probabilities at a time, which stay in the cache
+LEAST_ROW = 128  # from so many items on, a loop over the rows is faster than `cumprod`
+LISTED_TERMS = 2 * (SERIES_FROM_MEAN + MARGIN)  # summing never meets a larger count
+X_LOG_X = np.arange(LISTED_TERMS) * np.log2(np.arange(LISTED_TERMS).clip(1))
 
 
 def expected_terms(a: Array, b: Array, n: Array) -> Array:
@@ -68,13 +72,18 @@ def _by_summing(a: Array, b: Array, n: Array, mean: Array) -> Array:
     for batch in batches_within(widths[by_width], STEP):
         own = by_width[batch]
         count = lowest[own] + np.arange(widths[own[0]])[:, None]
-        before = count[:-1]
         # Each probability follows from the one before. Past the largest possible count it stays 0.
-        weight = np.ones(count.shape)
-        weight[1:] = (
-            (a[own] - before) * (b[own] - before) / (count[1:] * (count[1:] + (n[own] - a[own] - b[own])))
-        )
-        np.cumprod(weight, axis=0, out=weight)
-        terms = count * np.log2(np.maximum(count, 1) / np.where(mean[own] > 0, mean[own], 1))
+        weight, divisor = np.empty(count.shape), count[1:] + (n[own] - a[own] - b[own])
+        weight[0] = 1
+        np.subtract(a[own], count[:-1], out=weight[1:])
+        weight[1:] *= b[own] - count[:-1]
+        divisor *= count[1:]
+        weight[1:] /= divisor
+        if len(own) < LEAST_ROW:
+            np.cumprod(weight, axis=0, out=weight)
+        else:
+            for before, row in pairwise(weight):
+                row *= before
+        terms = X_LOG_X.take(count.astype(np.intp), mode="clip")
         result[own] = np.einsum("ij,ij->j", weight, terms) / weight.sum(axis=0)
-    return result
+    return result - mean * np.log2(np.where(mean > 0, mean, 1))

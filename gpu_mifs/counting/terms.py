@@ -29,8 +29,8 @@ class Terms:
 
     def __call__(self, counts: Array) -> Array:
         if self.complete:
-            return self.table[counts]
-        terms = self.table[self.xp.minimum(counts, len(self.table) - 1)]
+            return self.table.take(counts)
+        terms = self.table.take(self.xp.minimum(counts, len(self.table) - 1))
         large = counts >= len(self.table)
         terms[large] = _computed(self.xp, counts[large], self.scale)
         return terms

@@ -25,7 +25,7 @@ from gpu_mifs.inputs.dataset import Dataset
 from gpu_mifs.inputs.files import Files
 from gpu_mifs.inputs.names import KeyNames
 from gpu_mifs.inputs.parts import parts_of, require_no_columns
-from gpu_mifs.inputs.schema import Schema, joined_schemas
+from gpu_mifs.inputs.schema import Schema, joined_schemas, with_date_parts
 from gpu_mifs.inputs.source import given_names, matrix_schema, named_part, reading_for, require_features
 from gpu_mifs.options import PACKING
 from gpu_mifs.packing.specs import column_bins_by_index
@@ -77,7 +77,14 @@ def pack_in_groups(
     fixed += job.reserve(count, classes)
 
     plain = options.changed(
-        text=None, columns=None, drop=(), labels=None, column_bins=None, names=None, sample_weight=None
+        text=None,
+        columns=None,
+        drop=(),
+        labels=None,
+        column_bins=None,
+        names=None,
+        sample_weight=None,
+        given=(),
     )
     columns, own = [], []
     for grid in grids:
@@ -88,7 +95,7 @@ def pack_in_groups(
             own_options = plain.changed(bins=grid.settings.options.bins, names=names and names[batch])
             own.append(replace(settings, options=own_options))
     log.info("%s, in %s", counted(count, "feature"), counted(len(columns), "group"))
-    if options.column_bins or options.missing == "complete":
+    if options.column_bins or options.given or options.missing == "complete":
         target, own = _surveyed(grids[0], schema, columns, own, target)
 
     recipes = [(*both, target, not job.outlives_call) for both in zip(columns, own, strict=True)]
@@ -138,7 +145,7 @@ def _surveyed(
 ) -> tuple[Handle, list[Settings]]:
     """Makes a first pass, for what no group knows alone: the complete rows, and which feature is which.
 
-    Returns the target in the rows to use, and each group's settings with its own `column_bins`.
+    Returns the target in the rows to use, and each group's settings with its own `column_bins` and `given`.
     """
     runner, options = grid.runner, grid.settings.options
     surveys = runner.map(tasks.survey, list(zip(columns, settings, strict=True)), "surveying")
@@ -154,7 +161,13 @@ def _surveyed(
     for feature, spec in column_bins_by_index(options, names).items():
         group, place = numbering.home(feature)
         bins[group][place] = spec
+    given = [numbering.home(feature) for feature in with_date_parts(options.given, numbering.schema, "given")]
     return target, [
-        replace(own, options=own.options.changed(column_bins=own_bins))
-        for own, own_bins in zip(settings, bins, strict=True)
+        replace(
+            own,
+            options=own.options.changed(
+                column_bins=bins[group], given=[place for home, place in given if home == group]
+            ),
+        )
+        for group, own in enumerate(settings)
     ]

@@ -10,11 +10,13 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.memory import require_room
+from gpu_mifs.binning.fitted import Rule
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.execution.packed import Packed
 from gpu_mifs.execution.pair_search import search_pairs
 from gpu_mifs.execution.selecting import likely_picks, picks_of_half_samples, run_greedily
 from gpu_mifs.inputs.names import find_features
+from gpu_mifs.inputs.schema import with_date_parts
 from gpu_mifs.options import CLASSES, SCORING, SELECTING, Options
 from gpu_mifs.pairs.matrix import information_matrix, shared_information
 from gpu_mifs.results.pairs import Pairs
@@ -22,7 +24,7 @@ from gpu_mifs.results.resampled import Resampled
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.selection.criteria import CRITERIA, check_method_for_labels
-from gpu_mifs.selection.greedy import eligible_features, named_features, with_date_parts
+from gpu_mifs.selection.greedy import eligible_features, named_features
 from gpu_mifs.stats.findings import Findings
 
 PASSES_OVER_PACKED = 20  # what `backend="auto"` assumes that a caller of `pack` will ask for
@@ -87,7 +89,7 @@ class Scoring(Job):
         return Scores(
             packed.fit,
             found,
-            options.effective(SCORING) | packed.options,
+            options.effective(SCORING) | packed.options | _strata(packed, given),
             packed.backend_name,
             threshold,
             given,
@@ -165,11 +167,16 @@ class Selecting(Job):
         if gained is not None:
             columns["gained"] = gained
         resampled = None
-        if options.resamples:
-            picks = picks_of_half_samples(packed, eligible, include, k, options)
+        if options.resamples:  # half the rows would bear out fewer picks, so `auto` does not count again
+            picks = picks_of_half_samples(
+                packed, eligible, include, len(steps) if k == "auto" else k, options
+            )
             resampled = Resampled.of(picks, fit.schema.names, candidates)
             columns["frequency"] = resampled.frequency_of(indices)
-        effective, backend = options.effective(SELECTING) | fit.options, packed.backend_name
+        effective, backend = (
+            options.effective(SELECTING) | fit.options | _strata(packed, given),
+            packed.backend_name,
+        )
         selection = Selection.of(fit, found, indices, columns, effective | {"k": k}, backend, None, resampled)
         return selection, Scores(fit, found, effective, backend, given=given)
 
@@ -181,8 +188,17 @@ def _controlled(packed: Packed, options: Options) -> tuple[Packed, list[int]]:
     if packed.fit.has_several_labels:
         raise OptionError("given needs one class in each row; control for it against one label at a time")
     given = with_date_parts(options.given, packed.fit.schema, "given")
+    for feature, rule in zip(given, packed.fit.bins.take(np.array(given)).gather("rules"), strict=True):
+        if rule in (Rule.POOLED, Rule.MDL):
+            name = packed.fit.schema.names[feature]
+            fault, mend = ("pooled", "categorical") if rule == Rule.POOLED else ("cut by the classes", "auto")
+            raise OptionError(
+                f"{name!r} has been {fault}, so it cannot be controlled for; "
+                f"bin it with column_bins={{{name!r}: {mend!r}}}"
+            )
     packed = packed.given(given)
-    rows = packed.class_rows
+    if len(rows := packed.class_rows) == 1:
+        warn("nothing is controlled for, because what is given is constant once it is binned")
     is_pure = rows.max(axis=1) == rows.sum(axis=1)
     if (share := rows[is_pure].sum() / rows.sum()) >= MOSTLY_PURE and np.count_nonzero(rows.sum(axis=0)) > 1:
         warn(
@@ -190,6 +206,11 @@ def _controlled(packed: Packed, options: Options) -> tuple[Packed, list[int]]:
             "of one class, where nothing is left to tell; control for fewer columns, or give them fewer bins"
         )
     return packed, given
+
+
+def _strata(packed: Packed, given: list[int]) -> dict[str, int]:
+    """Returns what a result's options say about the strata, if there are any."""
+    return {"strata": len(packed.class_rows)} if given else {}
 
 
 def _doubt(picks: int, candidates: int, found: Findings, class_rows: Array, options: Options) -> str | None:

@@ -81,9 +81,10 @@ class Packed:
         if not (group := self.resident):
             return self
         own = group.backend
-        if options.backend == "auto" and (options.threads is None or own.name == "cuda"):
-            return self
-        backend = backends.named(own.name if options.backend == "auto" else options.backend, options.threads)
+        backend = own
+        if options.backend != "auto" or (options.threads is not None and own.name != "cuda"):
+            name = own.asked_for_as if options.backend == "auto" else options.backend
+            backend = backends.named(name, options.threads)
         if backend.xp is not own.xp:
             raise OptionError(
                 f"the data was packed on {own.name}; pack it with backend={backend.name!r} instead"

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs._helpers.limits import LEAST_MEMORY
@@ -14,6 +12,7 @@ from gpu_mifs._helpers.threads import arrow_threads
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.backends.cuda.memory import ran_out, release_unused
 from gpu_mifs.errors import BackendError, InputError, warn
+from gpu_mifs.execution import estimates
 from gpu_mifs.execution.jobs import Job
 from gpu_mifs.execution.packed import Packed
 from gpu_mifs.execution.settings import FEATURE_BYTES, ROW_BYTES
@@ -33,10 +32,7 @@ from gpu_mifs.options import Options
 from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.results.notes import notes_on
 
-VALUES_PER_FEATURE = 100  # that are counted in the time that one feature's table is filled and reduced
-VALUES_PER_CUT_VALUE = 3  # that are counted in the time that the quantiles of one take
-VALUES_PER_SORTED_VALUE = 40  # and in the time that `mdl` takes for one
-ROWS_PER_PAIR_VALUE = 8000  # of one pair, that are searched in the time of all passes over one value
+WORTH_NUMBA_BYTES = 2**26  # on disk
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
 FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
@@ -97,6 +93,8 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
         return OnCluster.of(X, y, options)
     if library_of(X) == "dask":
         raise InputError("X is a Dask collection; pass client= too, or compute it first")
+    if isinstance(X, Files) and X.size() >= WORTH_NUMBA_BYTES:
+        backends.start_loading(options.backend)
     if isinstance(X, Files) and (
         size := size_if_better_in_chunks(X, reading_for(y, options), options, job.passes)
     ):
@@ -118,16 +116,16 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
         source = source_of(loaded.pop(), y, options, part, job.needs_target)
         return_freed_memory(X.size() if lets_go else 0)
     features = len(source.schema.names)
-    reserved, values = job.reserve(features, 1), source.values + VALUES_PER_FEATURE * features
-    if not is_sparse(source.features) and getattr(source.features, "dtype", np.dtype(float)).kind == "f":
-        values += int(VALUES_PER_CUT_VALUE * source.values / job.passes)
-    values += int(VALUES_PER_SORTED_VALUE * source.values / job.passes) * options.bins_see_classes
-    values += job.takes_pairs * features**2 * (source.rows + 4000) // ROWS_PER_PAIR_VALUE
+    reserved = job.reserve(features, 1)
     # A target that was named has been taken out already.
     if not isinstance(y, str) and (job.selects or (job.needs_target and source.schema.kind == "table")):
         warn_if_target_is_a_feature(source)
-    backend = backends.choose(options.backend, options.threads, values, job.passes, source.on_gpu)
-    log.info("read %s rows and %s features; working on %s", f"{source.rows:,}", f"{features:,}", backend.name)
+    backend = backends.choose(
+        options.backend, options.threads, estimates.of_source(source, job), source.on_gpu
+    )
+    log.info(
+        "read %s rows and %s features; working on %s", f"{source.rows:,}", f"{features:,}", _where(backend)
+    )
     needed = (
         source.values * (_bytes_per_value(source, backend, job) + 8 * job.takes_pairs)
         + ROW_BYTES * source.rows
@@ -137,9 +135,21 @@ def _placed(job: Job, X: Any, y: Any) -> Any:
     return OnThisMachine(data, y, backend, budget, source, needed)
 
 
+def on_packed(job: Job, packed: Packed) -> Any:
+    """Answers a job on data that was packed before."""
+    packed = packed.on(job.options)
+    if group := packed.resident:
+        group.backend.start_job(estimates.of_packed(group, job).numpy_seconds)
+    return job.answer(packed)
+
+
+def _where(backend: Backend) -> str:
+    return "the CPU" if backend.asked_for_as == "auto" else backend.name
+
+
 def _in_chunks(data: Files | Dataset, y: Any, size: float, job: Job) -> OnThisMachine:
     """`size` is about the bytes that the data would take whole."""
-    backend = backends.choose(job.options.backend, job.options.threads, int(size) // 16, job.passes, False)
+    backend = backends.choose(job.options.backend, job.options.threads, estimates.of_size(size, job))
     return OnThisMachine(data, y, backend, _budget(backend, job.options))
 
 

@@ -1,5 +1,6 @@
 """Runs a greedy selection on packed data, and again on half-samples of its rows."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ def run_greedily(
     )
     members = members_of_telling_pairs(packed, eligible, include, most, options) if options.pairs else []
     pool, judge = packed.pool(found, eligible, likely_picks(k), options), None
-    if is_tested or k == "auto":
+    if is_tested:
         judge = Judge(pool.backend, information_of(found, options), candidates, options.fdr, fit.unit)
     weights = ClassWeights(packed.class_rows, fit.has_several_labels)
     steps = pick_greedily(
@@ -75,7 +76,10 @@ def picks_of_half_samples(
     )
     numbers = range(options.resamples)
     rounds = [numbers[start : start + 4 * together] for start in numbers[:: 4 * together]]
+    start = time.perf_counter()
     first = picks(0)  # alone, since it may leave in the data what the others then only read
+    if group:
+        group.backend.expect((time.perf_counter() - start) * (options.resamples - 1))
     return [first] + [
         own
         for batch in track(rounds, len(rounds), "resampling", options.progress)

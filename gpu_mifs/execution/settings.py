@@ -1,5 +1,6 @@
 """What every task of a job is told."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ from gpu_mifs import backends
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.options import Options
 
-HUGE_JOB = 2**50  # values; work that is cut into tasks always repays starting the fastest back end
+# A worker cannot tell how long the job is. It starts a GPU, and compiles any step that turns out long.
+HUGE_JOB = backends.Work(2**50, 2, math.inf)
 # What a job holds beside its data, at most: the classes and a pick's context; names, bins and findings.
 ROW_BYTES, FEATURE_BYTES = 32, 400
 
@@ -20,7 +22,7 @@ class Settings:
     device_budget: int  # and of the back end's, which is less where that is a small GPU
 
     def backend(self) -> Backend:
-        chosen = backends.choose(self.options.backend, self.options.threads, HUGE_JOB, 2, False)
+        chosen = backends.choose(self.options.backend, self.options.threads, HUGE_JOB)
         return chosen.within(self.device_budget)
 
     def host_backend(self) -> Backend:
@@ -29,5 +31,5 @@ class Settings:
         return (
             backend
             if backend.xp is np
-            else backends.choose("auto", self.options.threads, HUGE_JOB, 0.5, False)
+            else backends.choose("auto", self.options.threads, HUGE_JOB._replace(passes=0.5))
         )

@@ -51,6 +51,10 @@ def parts_of(columns: Sequence[str], traits: Traits, y: Any, options: Options) -
             f"{clash[0]!r} is both {'the text' if clash[0] in texts else 'a feature'} and "
             f"{'the target' if clash[0] in target else 'dropped'}; name it just once"
         )
+    if clash := [name for name in options.given if name in (*target, *options.weight_columns)]:
+        raise OptionError(
+            f"{clash[0]!r} is the target or holds the weights, so it cannot be given; leave it out"
+        )
     if clash := [name for name in options.weight_columns if name in (*target, *texts, *beside)]:
         raise OptionError(
             f"{clash[0]!r} holds the weights, so it can be no target or feature; name it just once"

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.traits import NO_TRAITS, Traits
 
 
@@ -59,3 +60,11 @@ def joined_schemas(schemas: Sequence[Schema]) -> Schema:
     dates = {name: date for own in schemas for name, date in own.dates.items()}
     types = {name: kind for own in schemas for name, kind in own.types.items()}
     return Schema(kinds.pop() if len(kinds) == 1 else "table", names, dates, expansions, types, traits)
+
+
+def with_date_parts(keys: Sequence[str | int], schema: Schema, option: str) -> list[int]:
+    """Returns the indices of some features. A date column stands for its parts."""
+    parts_of = dict[str | int, list[str | int]]()
+    for name, origin in schema.dates.items():
+        parts_of.setdefault(origin.column, []).append(name)
+    return find_features([name for key in keys for name in parts_of.get(key, [key])], schema.names, option)

@@ -32,12 +32,14 @@ def weights_of(dataset: Dataset, y: Any, rows: int, options: Options) -> Array |
     values = _numbers(dataset.features.column(given) if isinstance(given, str) else given, what, options)
     if values.shape != (rows,):
         raise InputError(
-            f"X has {rows:,} rows, but sample_weight has the shape {values.shape}; give each row one"
+            f"X has {rows:,} rows, but sample_weight has the shape {values.shape}; give a flat array"
         )
     return _checked(values, what)
 
 
 def _numbers(given: Any, what: str, options: Options) -> Array:
+    if getattr(given, "shape", ())[1:] == (1,) and library_of(given) == "pandas":
+        given = given.iloc[:, 0]
     if library_of(given) not in ("pandas", "polars", "pyarrow") or len(getattr(given, "shape", ())) > 1:
         given = as_array(given, "sample_weight")
         if given.ndim != 1 or (given.dtype.kind in "biuf" and not hasattr(given, "mask")):

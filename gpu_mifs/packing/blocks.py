@@ -186,6 +186,11 @@ class Block(Batch[Any], ABC):
     def codes(self, place: int) -> Codes:
         """Returns the codes of the feature at this place in the block."""
 
+    @property
+    def values(self) -> int:
+        """The codes that a count of all features reads."""
+        return len(self) * self._codes_per_feature or self.layout.entries
+
     @abstractmethod
     def stored_codes(self) -> Array:
         """Returns how many codes each feature has in the layout."""
@@ -254,7 +259,9 @@ class DenseBlock(Block):
         ):
             return [self]
         chosen = self.take(few)
-        bits, order = self.backend.make_planes(chosen, classes)
+        if (planes := self.backend.make_planes(chosen, classes)) is None:
+            return [self]
+        bits, order = planes
         first_plane = np.zeros(layout.columns, np.int64)
         first_plane[chosen.columns] = chosen.slot_offsets[:-1]
         chosen.layout = replace(layout, planes=BitPlanes(bits, first_plane, order))

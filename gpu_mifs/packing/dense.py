@@ -18,6 +18,7 @@ from gpu_mifs.packing.specs import Specs
 
 FEATURE_BYTES = 1024  # what the rules need for one feature, which outweighs a short column
 CACHE_LINE = 64
+LEAST_SHARED_BYTES = 2**21
 
 
 def storage_for(backend: Backend, byte_codes: DenseCodes, features: Array, dtype: Any) -> Stored:
@@ -75,7 +76,11 @@ def feature_batches(
     size = rows * itemsize + FEATURE_BYTES
     # Reading less than a few cache lines of each row would waste most of the memory traffic.
     wide_enough = min(2 * CACHE_LINE // itemsize * size, 8 * backend.batch_bytes) if row_major else 0
-    return batches_within(np.full(features, size), max(backend.batch_bytes, wide_enough))
+    # Each thread gets two batches where it can, since the rules are not shared out within one.
+    room = min(backend.batch_bytes, max(features * size // (2 * backend.threads) + size, LEAST_SHARED_BYTES))
+    return batches_within(
+        np.full(features, size), max(room if backend.threads > 1 else backend.batch_bytes, wide_enough)
+    )
 
 
 def pack_matrix(

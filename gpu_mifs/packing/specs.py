@@ -11,6 +11,7 @@ from gpu_mifs.binning.spec import MDL, Spec, parse_spec
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
+from gpu_mifs.inputs.schema import with_date_parts
 from gpu_mifs.inputs.source import Source
 from gpu_mifs.options import Options
 
@@ -52,6 +53,12 @@ class Specs:
                     f"column_bins gives {names[index]!r} the rule {spec.rule!r}, which is for numbers, "
                     "but it holds categories; use 'categorical' or 'auto'"
                 )
+        # What is controlled for must keep its rare categories apart, and must not have seen the classes.
+        for index in with_date_parts(options.given, source.schema, "given"):
+            if is_table and not features[index].is_number:
+                special.setdefault(index, Spec("categorical"))
+            elif default == MDL:
+                special.setdefault(index, spec_of("auto"))
         if not is_table and features.dtype == bool:  # categories keep their levels under any rule
             default, special = PRESENCE, {}
         for index in range(len(names) - len(source.schema.dates), len(names)):

@@ -48,10 +48,18 @@ def measure_name(options: dict[str, Any]) -> str:
 
 def conditions(options: dict[str, Any]) -> str:
     """Says, to follow the name of the measure, whether the rows are weighted and what is controlled for."""
-    given = " and ".join(
-        shortened(own) if isinstance(own, str) else f"feature {own}" for own in options.get("given", ())
+    names = [shortened(own) if isinstance(own, str) else f"feature {own}" for own in options.get("given", ())]
+    given = f", given {', '.join(names)} ({options.get('strata', 0):,} strata)" if names else ""
+    weights = {"whole": ", with weights as repeated rows", "relative": ", with relative weights"}
+    return weights.get(options.get("weights", ""), "") + given
+
+
+def stability_in_words(stability: float) -> str:
+    return (
+        "no stability index, as all or none are picked"
+        if math.isnan(stability)
+        else f"stability {stability:z.2f}"
     )
-    return ", weighted" * ("weights" in options) + (given and f", given {given}")
 
 
 def shortened(text: str) -> str:

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_mifs.errors import OptionError, warn
+from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import whole_number
 from gpu_mifs.pairs.search import FAMILY_LEVEL
-from gpu_mifs.results.display import conditions, measure_name, shortened
+from gpu_mifs.results.display import conditions, measure_name, shortened, stability_in_words
 from gpu_mifs.results.record import SelectionRecord
 
 MOST_NAMED = 40  # more names would overlap, so the rows are numbered instead
@@ -105,7 +105,7 @@ def plot_selection(selection: SelectionRecord, ax: Any) -> Any:
 
 def plot_frequencies(selection: SelectionRecord, ax: Any) -> Any:
     """Draws how often the half-samples picked each feature, for the selection and its chief rivals."""
-    assert selection.frequencies is not None
+    assert selection.frequencies is not None and selection.stability is not None
     shown, ax = selection.frequencies.to_pydict(), _axes(ax)
     shares, is_selected = np.array(shown["frequency"]), np.array(shown["selected"], bool)
     most_others = max(MOST_NAMED - len(selection), 0) if len(selection) < MOST_NAMED else len(selection)
@@ -125,10 +125,13 @@ def plot_frequencies(selection: SelectionRecord, ax: Any) -> Any:
     ax.set(
         xlim=(0, 1),
         ylim=(len(rows) + 0.6, 0.4),
-        title=f"{len(selection):,} features by {method}, stability {selection.stability:.2f}",
-        xlabel=f"share of the {selection.options['resamples']:,} half-samples that picked it",
+        title=f"{counted(len(selection), 'feature')} by {method}, {stability_in_words(selection.stability)}",
         ylabel="rank" if len(rows) > MOST_NAMED else "",
     )
+    label = f"share of the {selection.options['resamples']:,} half-samples that picked it"
+    ax.set_xlabel(textwrap.fill(label + conditions(selection.options), 2 * LINE_LENGTH), **AS_TEXT)
+    never = is_selected[rows] & (shares[rows] == 0)  # these have no bar to show
+    ax.scatter(shares[rows[never]], ranks[never], color=_colour(0), clip_on=False, zorder=3)
     _legend(ax, keys)
     return ax
 

@@ -36,7 +36,13 @@ _REQUIRED_COLUMNS = {
     "levels": "int64",
 }
 _COLUMN_TYPES = ("string", "bool", "int64", "uint64", "double")
-_KEEP_OPTIONS = ("k", "threshold", "fdr", "weights")  # that a result notes beside the options of its call
+_KEEP_OPTIONS = (
+    "k",
+    "threshold",
+    "fdr",
+    "weights",
+    "strata",
+)  # that a result notes beside the options of its call
 
 
 class _DamageError(Exception):

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.errors import OptionError, counted, warn
-from gpu_mifs.options import discovery_rate, feature_count, real_number
+from gpu_mifs.options import discovery_rate, feature_count, real_number, sees_classes
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.results.tabular import Tabular
@@ -106,9 +106,15 @@ class Scores(Tabular):
             passes &= self.values >= lowest
         if fdr is not None:
             if self._found.p_values is None:
-                raise OptionError(
-                    "keep(fdr=...) needs a permutation test; score with permutations=200 or more"
+                is_possible = "weights" not in self.options and not sees_classes(
+                    self.options["bins"], self.options["column_bins"]
                 )
+                mend = (
+                    "score with permutations=200 or more"
+                    if is_possible
+                    else "weights and bins='mdl' allow none"
+                )
+                raise OptionError(f"keep(fdr=...) needs a permutation test; {mend}")
             passes &= self._found.p_values.q_value <= fdr
         indices = self.ranking[passes[self.ranking]][: None if k == "all" else rule.get("k")]
         if not len(indices) and k != 0 and not (self._found.levels > 1).any():

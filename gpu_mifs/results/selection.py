@@ -50,11 +50,11 @@ class Selection(SelectionRecord, Tabular):
     @property
     def title(self) -> str:
         """One line that says what was chosen."""
-        from gpu_mifs.results.display import conditions, measure_name
+        from gpu_mifs.results.display import conditions, measure_name, stability_in_words
 
         method = f"{self.options['method']} on " if "method" in self.options else ""
         measure = measure_name(self.options) + conditions(self.options)
-        stability = "" if self.stability is None else f"; stability {self.stability:.2f}"
+        stability = "" if self.stability is None else f"; {stability_in_words(self.stability)}"
         return f"{len(self):,} of {self.input_features:,} features by {method}{measure}{stability}"
 
 

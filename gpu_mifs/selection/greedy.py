@@ -1,5 +1,6 @@
 """The greedy loop."""
 
+import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple, Protocol
@@ -12,7 +13,7 @@ from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
-from gpu_mifs.inputs.schema import Schema
+from gpu_mifs.inputs.schema import Schema, with_date_parts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready_for_steps
@@ -83,14 +84,6 @@ class LocalPool:
         self.candidates.add_pick(self._codes(feature))
 
 
-def with_date_parts(keys: Sequence[str | int], schema: Schema, option: str) -> list[int]:
-    """Returns the indices of some features. A date column stands for its parts."""
-    parts_of = dict[str | int, list[str | int]]()
-    for name, origin in schema.dates.items():
-        parts_of.setdefault(origin.column, []).append(name)
-    return find_features([name for key in keys for name in parts_of.get(key, [key])], schema.names, option)
-
-
 def named_features(schema: Schema, k: int, given: list[int], options: Options) -> tuple[list[int], list[int]]:
     """Returns the indices of the features to start from, and of those that are no candidates."""
     names = schema.names
@@ -134,6 +127,11 @@ def pick_greedily(
     reference = 1.0 if absolute_ties else float(np.fmax.reduce(relevance, initial=0.0))
     priority = cache(lambda: tie_priority(information_of(found, options), options.ties))
     for number in track(range(most), most, "selecting", options.progress):
+        if number == 1:  # the first step has the costs of setting up
+            start = time.perf_counter()
+        elif number > 1:
+            left = number if k is None else most - number
+            pool.backend.expect((time.perf_counter() - start) / (number - 1) * left)
         if number:
             pool.take(steps[-1].feature, weights.values)
         if number < len(include):

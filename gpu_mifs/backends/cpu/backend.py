@@ -19,7 +19,7 @@ from gpu_mifs.binning.supervised import Ordered, Splits
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import ClassGains
 from gpu_mifs.counting.contexts import Contexts
-from gpu_mifs.counting.expectation import SERIES_TERMS
+from gpu_mifs.counting.expectation import SERIES_TERMS, X_LOG_X
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
@@ -30,8 +30,8 @@ WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a 
 MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster
 CODES_PER_STEP = 4  # bytes counted in one of those steps
 VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
+OVERWRITING = (encoding.encode, sparse.recode)  # kernels that cannot be run again on the same input
 NO_ORDER = np.empty(0, np.uint32)
-TERMS = np.arange(chance.LISTED_TERMS) * np.log2(np.arange(chance.LISTED_TERMS).clip(1))
 BINOMIALS = np.array([[math.comb(k, j) for j in range(SERIES_TERMS)] for k in range(SERIES_TERMS)], float)
 
 
@@ -67,6 +67,8 @@ class NumbaBackend(Backend):
         return [(first, last) for first, last in pairwise([0, *edges, items]) if first < last]
 
     def _run(self, kernel: Any, shares: list[tuple[int, int]], *arguments: Any) -> list[Any]:
+        if len(shares) > 1 and kernel in OVERWRITING:
+            kernel(0, 0, *arguments)  # any NotCompiledError must come before a share is done
         return parallel_map(lambda share: kernel(*share, *arguments), shares, len(shares))
 
     def _run_columns(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
@@ -107,10 +109,14 @@ class NumbaBackend(Backend):
             self._run_either(None, weighted_order.weigh_extent, columns, known, negative)
         return extent
 
-    def tally(self, columns: Columns, limit: int) -> Runs | None:
+    def tally(self, columns: Columns, limit: int, with_fractions: int) -> Runs | None:
         if limit > MOST_TALLIED:
             return None
-        offsets, lengths = offsets_of(np.minimum(columns.lengths, limit)), np.empty_like(columns.starts)
+        limits: Array = limit
+        if with_fractions < limit and columns.values.dtype.kind == "f" and len(columns.values):
+            fractions = np.modf(columns.values.take(columns.starts, mode="clip"))[0]
+            limits = np.where(abs(fractions) > 0, with_fractions, limit)
+        offsets, lengths = offsets_of(np.minimum(columns.lengths, limits)), np.empty_like(columns.starts)
         values, counts = np.empty(offsets[-1], columns.values.dtype), np.empty(offsets[-1], np.int64)
         self._run_either(
             order.tally, weighted_order.weighted_tally, columns, offsets, values, counts, lengths
@@ -147,7 +153,10 @@ class NumbaBackend(Backend):
 
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
         edges = cuts.comparable(columns.values.dtype), cuts.offsets[which], cuts.offsets[which + 1]
-        self._run_columns(encoding.encode, columns.take(which), *edges, cuts.presence, out, out_starts)
+        are_whole = columns.values.dtype.kind != "f"
+        self._run_columns(
+            encoding.encode, columns.take(which), *edges, cuts.presence, are_whole, out, out_starts
+        )
 
     def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
         shares, structure = self._line_shares(matrix), _structure(matrix)
@@ -247,6 +256,7 @@ class NumbaBackend(Backend):
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
         pairs = block.slots.total * (passes + (0 if layout.planes else 4))
+        pairs *= max(1, 4 * VECTOR_ROWS // rows * (not layout.planes))  # short planes are mostly padding
         byte_work = len(block) * len(contexts) * rows
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8 or contexts.weights:
@@ -378,7 +388,7 @@ class NumbaBackend(Backend):
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
         terms, threads = np.empty(len(a)), len(self._shares(len(a), 100 * len(a)))
         turns = [(first, threads) for first in range(threads)]
-        self._run(chance.expected_terms, turns, a, b, n, TERMS, BINOMIALS, terms)
+        self._run(chance.expected_terms, turns, a, b, n, X_LOG_X, BINOMIALS, terms)
         return terms
 
     def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:

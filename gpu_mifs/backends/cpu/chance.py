@@ -10,7 +10,6 @@ from gpu_mifs.backends.cpu.reducing import term
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN, SERIES_TERMS
 
-LISTED_TERMS = 2 * (SERIES_FROM_MEAN + MARGIN)  # summing never meets a larger count
 STRETCH = 256
 UNKNOWN, MOST_REMEMBERED = -1.0, 1024
 BITS_IN_NAT = 1 / math.log(2)

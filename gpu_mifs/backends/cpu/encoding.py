@@ -54,8 +54,9 @@ def _index_cuts(cuts: Array, firsts: Array) -> BucketMap:
     while 1 << bits < BUCKETS_PER_CUT * len(cuts) and 2 << bits < len(firsts):
         bits += 1
     mapping, bucket = bucket_map(cuts, 1, bits), 0
+    last = np.int64((np.uint64(mapping[2]) - np.uint64(mapping[1])) >> mapping[3]) + 1
     for cut in range(len(cuts) + 1):
-        reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else 1 << bits
+        reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else last
         while bucket <= reached:
             firsts[bucket] = cut
             bucket += 1
@@ -79,7 +80,8 @@ def _search(
 @kernel
 def encode(
     first: int, last: int, values: Array, starts: Array, stops: Array,
-    cuts: Array, cut_starts: Array, cut_stops: Array, presence: bool, out: Array, out_starts: Array,
+    cuts: Array, cut_starts: Array, cut_stops: Array, presence: bool, are_whole: bool,
+    out: Array, out_starts: Array,
 ) -> None:  # fmt: skip
     codes = np.empty(STEP, out.dtype)  # `out` may be `values` itself
     most_cuts = 0
@@ -93,12 +95,17 @@ def encode(
         own = cuts[cut_starts[feature] : cut_stops[feature]]
         searches = len(own) * values.itemsize > MOST_COMPARED_BYTES
         mapping = _index_cuts(own, firsts) if searches else (0, 0, 0, np.uint64(0))
+        # Whole numbers in a narrow range, away from the ends at which keys are clamped.
+        has_own_buckets = searches and are_whole and not mapping[3] and -(2**62) < mapping[1] < 2**62
         missing_code = len(own) + 1
         for start in range(starts[feature], stops[feature], STEP):
             part = values[start : min(start + STEP, stops[feature])]
             if presence:
                 for place in range(len(part)):
                     codes[place] = part[place] != 0
+            elif has_own_buckets:
+                for place in range(len(part)):
+                    codes[place] = firsts[bucket_of(part[place], mapping)]
             elif searches:
                 _search(part, own, firsts, mapping, buckets, codes)
             else:

@@ -7,7 +7,10 @@ from typing import Any, TypeAlias
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
+
+from gpu_mifs.backends.compiling import require_leave_to_compile
 
 # A number in a kernel, whose exact type Numba infers.
 Scalar: TypeAlias = Any
@@ -19,21 +22,37 @@ KERNELS: dict[str, Any] = {}
 class _ForgivingCache(FunctionCache):
     """Numba's cache on disk, except that a damaged file or a full disk costs a compilation, not the job."""
 
+    _missed = frozenset[Any]()
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = None
+        if sig in self._missed:  # spares each step on NumPy a look at the disk
+            require_leave_to_compile()
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own method first loads all that compiling needs, which takes most of a first call.
+            rtsys.initialize(target_context)
+            found = self._load_overload(sig, target_context)
         except Exception:  # unpickling a damaged file can raise nearly anything
             with suppress(OSError):
                 self.flush()  # so that the next save replaces it
-            return None
+        if found is None:
+            self._missed |= {sig}
+            require_leave_to_compile()
+        return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):
             super().save_overload(sig, data)
 
 
+class _NoCache(NullCache):
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        require_leave_to_compile()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     compiled = KERNELS[function.__name__] = numba.njit(function, nogil=True, error_model="numpy")
+    compiled._cache = _NoCache()
     with suppress(RuntimeError):  # no folder is writable, as in a read-only container
         compiled._cache = _ForgivingCache(function)  # where `cache=True` would put Numba's own
     return compiled

@@ -120,7 +120,7 @@ class CudaBackend(Backend):
         ends = values_of_keys(~inverted_lowest, dtype), values_of_keys(highest, dtype)
         return Extent(known.astype(np.int64), negative.astype(np.int64), *ends)
 
-    def tally(self, columns: Columns, limit: int) -> Runs | None:
+    def tally(self, columns: Columns, limit: int, with_fractions: int) -> Runs | None:
         if limit > MOST_TALLIED:
             return None
         xp, features, slots = self.xp, len(columns.starts), 2 << limit.bit_length()

@@ -1,0 +1,117 @@
+"""First calls: each time is of one call in a fresh process, our import included and the data's loading not."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench import agreement, generators, ours, processes
+from bench.harness import AtMost, Faster, Rival, Row, Scale, Timed, Work, limit, race
+from bench.rivals.praznik import Praznik
+
+_TIMED_CALL = """
+import pickle, sys, time
+with open(sys.argv[1], "rb") as file:
+    X, y = pickle.load(file)
+start = time.perf_counter()
+{imports}
+value = {call}
+sys.stdout.buffer.write(pickle.dumps((value, time.perf_counter() - start)))
+"""
+_BY_HAND = "from bench.rivals.scipy_words import scores", "scores(X, y)"
+_OURS = "import gpu_mifs as gm"
+
+Fresh = Callable[..., Timed]
+
+
+@contextmanager
+def _fresh(data: tuple[Any, Any]) -> Iterator[Fresh]:
+    """Gives a function that times an expression in X and y, with the usual cache or an empty one."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "data")).write_bytes(pickle.dumps(data))
+
+        def run(imports: str, call: str, is_cached: bool = False) -> Timed:
+            with tempfile.TemporaryDirectory() as empty:
+                code, cache = (
+                    _TIMED_CALL.format(imports=imports, call=call),
+                    {} if is_cached else {"NUMBA_CACHE_DIR": empty},
+                )
+                return Timed(*pickle.loads(processes.python("-c", code, path, **cache)))
+
+        yield run
+
+
+def words(scale: Scale) -> Iterator[Row]:
+    X, y = generators.words(scale(100_000), scale(50_000))
+    name = f"Empty cache: {ours.describe(X, 'words')}"
+    with _fresh((X, y)) as run:
+        presence = partial(run, _OURS, "gm.score(X, y, bins='presence', measure='mi').values")
+        rival = Rival("SciPy by hand", partial(run, *_BY_HAND), agreement.same_scores)
+        yield from race([Work(f"{name}, presence", presence, Faster(1.5))], rival)
+        check = partial(agreement.corrected_scores, X=X, y=y)
+        work = Work(
+            f"{name}, default options", partial(run, _OURS, "gm.score(X, y).values"), Faster(1), check
+        )
+        yield from race([work], Rival("SciPy by hand (uncorrected presence)", rival.run))
+
+
+def any_job(scale: Scale) -> Iterator[Row]:
+    floats, words = (
+        partial(generators.floats, features=500),
+        partial(generators.words, vocabulary=scale(50_000)),
+    )
+    for kind, make, rows, call in [
+        ("float32", floats, 100_000, "score(X, y, {}).values"),
+        ("float32", floats, 400_000, "score(X, y, {}).values"),
+        ("float32", floats, 100_000, "select(X, y, k=100, {}).indices"),
+        ("word counts", words, 100_000, "select(X, y, k=100, {}).indices"),
+        ("word counts", words, 100_000, "select(X, y, k=100, method='jmi', {}).indices"),
+        ("word counts", words, 100_000, "score(X, y, permutations=200, {}).values"),
+    ]:
+        X, y = make(scale(rows))
+        with _fresh((X, y)) as run:
+            auto, numpy, numba = (
+                partial(run, _OURS, "gm." + call.format(f"backend={own!r}"))
+                for own in ("auto", "numpy", "numba")
+            )
+            name = f"Empty cache: {call.partition(', {')[0].replace('X, y, ', '').replace('X, y', '')}): {ours.describe(X, kind)}"
+            rivals = Rival("NumPy alone", numpy, agreement.same_scores), Rival("compiling first", numba)
+            yield from race([Work(name, auto, AtMost(1.3))], *rivals)
+
+
+def compiling(scale: Scale) -> Iterator[Row]:
+    """A job that is said to be endless compiles each step that is long. Run again, it does not."""
+    imports = f"{_OURS}; from gpu_mifs.backends import automatic; automatic.WORTH_COMPILING = 0"
+    for kind, data in (
+        ("word counts", generators.words(scale(200_000), scale(50_000))),
+        ("float32", generators.floats(scale(100_000), 500)),
+    ):
+        with _fresh(data) as run:
+            for call in "score(X, y).values", "select(X, y).indices":
+                seconds = run(imports, f"gm.{call}").seconds - run(_OURS, f"gm.{call}", True).seconds
+                yield limit(
+                    f"Compiling for {call.partition('(')[0]}: {ours.describe(data[0], kind)}", seconds, 3
+                )
+
+
+def cached(scale: Scale) -> Iterator[Row]:
+    X, y = generators.codes(scale(100_000), 1000)
+    with _fresh((X, y)) as run, Praznik(X, y) as praznik:
+        for method, theirs in ("classwise", "cmim"), ("mrmr", "mrmr"), ("jmi", "jmi"):
+            call = partial(run, _OURS, f"gm.select(X, y, k=50, method={method!r}).indices", True)
+            warm_up = partial(ours.picks, X, y, k=50, method=method, backend="numba")
+            rival = praznik.selecting(theirs, 50)
+            work = Work(
+                f"Full cache: {method}, k = 50: {ours.describe(X, 'byte codes')}",
+                call,
+                Faster(3),
+                None,
+                warm_up,
+            )
+            yield from race([work], rival if method == theirs else Rival(rival.name, rival.run))
+
+
+CASES = {"words": words, "any-job": any_job, "compiling": compiling, "cached": cached}

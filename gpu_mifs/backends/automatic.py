@@ -1,0 +1,163 @@
+"""The CPU back end of `backend="auto"`, which gives each step to Numba or to NumPy.
+
+A step runs on Numba if its kernels are compiled for these very types. If they are not, it runs on NumPy,
+unless both the job and the step are long enough to repay the compiler.
+"""
+
+import os
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partialmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpu_mifs.backends.base import Backend, Item, Result
+from gpu_mifs.backends.compiling import MAY_COMPILE, NUMBA_MODULE, NotCompiledError, numba_backend
+from gpu_mifs.backends.plain.backend import NumpyBackend
+from gpu_mifs.binning.statistics import Columns
+from gpu_mifs.counting.batch import Batch
+from gpu_mifs.counting.layouts import Compressed, DenseCodes
+from gpu_mifs.errors import BackendError
+
+# In seconds of NumPy, on two cores.
+WORTH_LOADING = 0.3  # Numba, and kernels from its cache
+WORTH_COMPILING = 3.0  # the few kernels that most of a job's time goes to
+NEVER_WAITS = 0.15  # a shorter job compiles nothing, however many came before
+LONG_STEP = 0.3  # all its calls together
+LONG_STEP_VALUES = 2**24
+
+STEPS = (
+    "load_columns", "extent", "tally", "select", "best_splits", "take_rows", "encode",
+    "check_indices", "transpose", "copy_runs", "only_indices", "whole_codes", "recode",
+    "make_planes", "count_dense", "count_sparse", "term_sums", "norms", "merged_slots", "top_classes",
+    "count_plane_pairs", "count_listed_pairs", "pair_terms", "expected_terms", "lower_gains",
+)  # fmt: skip
+
+
+@dataclass
+class _Effort:
+    """What NumPy has been given."""
+
+    seconds: float = 0
+    values: int = 0
+
+
+_in_process, _by_step = _Effort(), defaultdict[tuple[str, Any], _Effort](_Effort)
+
+
+@dataclass
+class _Job:
+    expected: float  # seconds on NumPy
+    spent: float = 0
+    has_used_numba: bool = False
+
+
+class AutomaticBackend(NumpyBackend):
+    def __init__(self, threads: int, expected_seconds: float = 0) -> None:
+        super().__init__(threads)
+        self._job = _Job(expected_seconds)
+        if numba := self._numba():
+            for name in ("batch_bytes", "pair_cells", "pair_nanoseconds", "most_plane_levels"):
+                setattr(self, name, getattr(numba, name))
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return "numba" if self._job.has_used_numba else "numpy"
+
+    @property
+    def asked_for_as(self) -> str:
+        return "auto"
+
+    def start_job(self, expected_seconds: float) -> None:
+        self._job.expected, self._job.spent = expected_seconds, 0
+
+    def expect(self, seconds: float) -> None:
+        self._job.expected = max(self._job.expected, self._job.spent + seconds)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+        numba = self._numba()
+        return numba.map(function, items) if numba else super().map(function, items)
+
+    def _repays_compiling(self) -> bool:
+        expected, spent = self._job.expected, self._job.spent
+        return max(expected, spent) >= NEVER_WAITS and self._at_stake() >= WORTH_COMPILING
+
+    def _at_stake(self) -> float:
+        """Returns the seconds that NumPy has taken in this process, and will probably take in this job."""
+        return _in_process.seconds + max(self._job.expected - self._job.spent, 0)
+
+    def _numba(self) -> Backend | None:
+        """Returns the Numba back end, if it is loaded or worth loading."""
+        is_worth_loading = self._at_stake() >= WORTH_LOADING and has_cached_kernels()
+        if NUMBA_MODULE in sys.modules or is_worth_loading or self._repays_compiling():
+            return _if_usable(self.threads)
+        return None
+
+    def _step(self, name: str, *arguments: Any) -> Any:
+        if (numba := self._numba()) and (done := self._on_numba(numba, name, arguments, False)):
+            return done[0]
+        values, dtype = _size_of(arguments[0])
+        effort = _by_step[name, dtype]
+        effort.values += values
+        is_long = effort.seconds >= LONG_STEP or effort.values >= LONG_STEP_VALUES
+        if numba and is_long and self._repays_compiling():
+            return self._on_numba(numba, name, arguments, True)[0]
+        start = time.perf_counter()
+        result = getattr(NumpyBackend, name)(self, *arguments)
+        effort.seconds += (seconds := time.perf_counter() - start)
+        _in_process.seconds += seconds
+        self._job.spent += seconds
+        return result
+
+    def _on_numba(self, numba: Backend, name: str, arguments: Sequence[Any], may_compile: bool) -> list[Any]:
+        """Returns the step's result in a list, which is empty if a kernel would have to be compiled first."""
+        before = MAY_COMPILE.set(may_compile)
+        try:
+            result = getattr(numba, name)(*arguments)
+        except NotCompiledError:
+            return []
+        finally:
+            MAY_COMPILE.reset(before)
+        self._job.has_used_numba |= name != "load_columns"  # which often needs no kernel
+        return [result]
+
+
+for _name in STEPS:
+    setattr(AutomaticBackend, _name, partialmethod(AutomaticBackend._step, _name))
+
+
+def _size_of(data: Any) -> tuple[int, Any]:
+    """Returns the values that a step reads, if its first argument shows that, and their type."""
+    if isinstance(data, Columns):
+        return int(data.lengths.sum()), data.values.dtype
+    if isinstance(data, Compressed):
+        return len(data.indices), None
+    if isinstance(data, Batch) and isinstance(data.layout, DenseCodes):
+        return len(data) * data.layout.rows, data.layout.codes.dtype
+    return 0, data.dtype if isinstance(data, np.ndarray) else None
+
+
+@cache
+def _if_usable(threads: int) -> Backend | None:
+    with suppress(BackendError):
+        return numba_backend(threads)
+    return None
+
+
+@cache
+def has_cached_kernels() -> bool:
+    """Whether any kernel lies in a folder where Numba looks. Asking Numba would take loading it."""
+    named = os.environ.get("NUMBA_CACHE_DIR")
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "numba")
+    patterns = (
+        [(named, "cpu_*")] if named else [(Path(__file__).parent, "cpu/__pycache__"), (user_cache, "cpu_*")]
+    )
+    with suppress(OSError):
+        return any(any(Path(folder).glob(f"{pattern}/*.nbi")) for folder, pattern in patterns)
+    return False

@@ -1,0 +1,59 @@
+"""Counts dense and sparse codes into one context's table, which is cells by slots, with NumPy."""
+
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array, batches_within, ranges
+from gpu_mifs.counting.batch import Batch
+from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
+
+STEP = 2**16  # keys at a time, which stay in the cache
+
+
+def count_dense(
+    block: Batch[DenseCodes], features: slice, cells: Array, units: Array | None, table: Array
+) -> None:
+    layout, levels = block.layout, block.levels[features]
+    first, size = np.cumsum(levels) - levels, len(table) * int(levels.sum())
+    dtype = np.uint16 if size <= 2**16 else np.int64
+    keys = layout.codes[block.columns[features], : layout.rows].astype(dtype)
+    keys += first.astype(dtype)[:, None]
+    keys += cells.astype(dtype) * dtype(levels.sum() % 2**16 if dtype == np.uint16 else levels.sum())
+    counts = np.bincount(keys.ravel(), None if units is None else np.tile(units, len(levels)), size)
+    slots = slice(block.slot_offsets[features.start], block.slot_offsets[features.stop])
+    table[:, slots] = np.delete(counts.reshape(len(table), -1), first, 1)
+
+
+def count_sparse(
+    block: Batch[SparseCodes], matrix: Compressed, cells: Array, contexts: Contexts, table: Array
+) -> None:
+    layout, (pointers, indices, data), units = block.layout, matrix, contexts.units
+    by_row, held, first_slots = matrix is layout.by_row, contexts.held, block.first_slots
+    lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
+    lengths, flat = pointers[lines + 1] - pointers[lines], table.reshape(-1)
+    starts = cells * np.int64(table.shape[1]) - (data is not None)  # of the cells, for the code 1
+    skips_columns = by_row and len(block) < layout.columns
+    for batch in batches_within(lengths, STEP):
+        own, sizes = lines[batch], lengths[batch]
+        if own[-1] - own[0] == len(own) - 1 and held is None:  # consecutive lines need no index
+            entry: Array = slice(pointers[own[0]], pointers[own[-1] + 1])
+        else:
+            entry = ranges(pointers[own], sizes)[0]
+        others, is_counted = indices[entry], None
+        weights: Array = np.int32(1)
+        if by_row:
+            first = others if first_slots is None else first_slots.take(others, mode="clip")
+            keys, is_counted = np.repeat(starts[batch], sizes), first >= 0 if skips_columns else None
+        else:
+            first, keys = np.repeat(block.slot_offsets[:-1][batch], sizes), starts.take(others, mode="clip")
+        keys += first
+        if data is not None:
+            keys += (codes := data[entry])
+            if not codes.all():
+                is_counted = codes > 0 if is_counted is None else is_counted & (codes > 0)
+        if units is not None:
+            weights = np.repeat(units[own], sizes) if by_row else units[others]
+        if is_counted is not None:
+            counted = np.flatnonzero(is_counted)
+            keys, weights = keys[counted], weights if units is None else weights[counted]
+        np.add.at(flat, keys, weights)

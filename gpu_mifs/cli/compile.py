@@ -1,0 +1,45 @@
+"""`compile`: fills the cache of compiled kernels, so that later jobs start on Numba at once."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from scipy import sparse
+
+from gpu_mifs import api, backends
+from gpu_mifs.cli.check_jobs import Job, jobs
+from gpu_mifs.errors import MifsWarning
+
+NUMBER_TYPES = (np.float64, np.float32, np.int64, np.int32, np.uint8)
+
+
+def compile() -> None:
+    """Runs a small job of every usual kind on Numba, and on a GPU if there is one."""
+    for backend in filter(None, [backends.load("numba"), backends.gpu_if_usable()]):
+        start = time.perf_counter()
+        print(f"compiling for {backend.name}, which takes a minute or so", flush=True)
+        for job in (*_usual_jobs(), *jobs()):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", MifsWarning)
+                job.call(job.X, job.y, backend=backend, progress=False, **job.options)
+        print(f"  done after {time.perf_counter() - start:.0f} s")
+
+
+def _usual_jobs() -> Iterator[Job]:
+    """Kernels are compiled for each type and layout, and some only for long columns or many values."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 3, 6000)
+    dense, words = rng.integers(0, 250, (len(y), 20)), rng.poisson(0.3, (len(y), 20))
+    for dtype, ordered in product(NUMBER_TYPES, (np.ascontiguousarray, np.asfortranarray)):
+        yield Job("", api.score, ordered(dense, dtype), y.astype(dtype), {})
+    for dtype, layout, index_type in product(
+        NUMBER_TYPES, (sparse.csr_array, sparse.csc_array), (np.int32, np.int64)
+    ):
+        X = layout(words.astype(dtype))
+        X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
+        yield Job("", api.score, X, y, {})
+        if dtype == np.float64:
+            yield from (Job("", api.select, X, y, {"k": 2, "bins": bins}) for bins in ("auto", "presence"))
+            yield Job("", api.score, X * 0.7, y, {"permutations": 1})
