@@ -51,45 +51,54 @@ __device__ __forceinline__ double approximate_term(double a, double b, double n,
 }
 
 // Lowers the gains of each feature's pairs, and gives their weighted sum. `counts` is conditions by classes by
-// slots, and `slot_rows` is conditions by slots. A warp takes a feature, and a lane one pair at a time.
-__global__ void lower_gains(const int* __restrict__ counts, const int* __restrict__ totals,
-                            const int* __restrict__ slot_rows, const int* __restrict__ condition_rows,
-                            int conditions, int class_count, const i64* __restrict__ offsets, i64 features,
-                            const i64* __restrict__ terms, int listed, double scale,
+// slots. With `overlaps`, its last class holds every row. `numbers`, if any, has each table's feature. With no
+// conditions, it only sums. A warp takes a feature, and a lane one pair at a time.
+__global__ void lower_gains(const int* __restrict__ counts, const int* __restrict__ totals, int conditions,
+                            int class_count, int overlaps, const i64* __restrict__ offsets, i64 features,
+                            const i64* __restrict__ terms, int listed, double scale, const i64* __restrict__ numbers,
                             const i64* __restrict__ starts, const i64* __restrict__ stops,
                             const int* __restrict__ classes, double* gains, int* rivals,
                             const double* __restrict__ weights, double unit, int pick, double noise, double* sums) {
-    const i64 feature = thread_in_grid() / WARP;
-    if (feature >= features) return;
-    const i64 slots = offsets[features], first = offsets[feature], last = offsets[feature + 1];
+    const i64 place = thread_in_grid() / WARP;
+    if (place >= features) return;
+    const int lane = threadIdx.x % WARP;
+    const i64 feature = numbers ? numbers[place] : place;
+    // The warp adds up the classes together, so every lane takes every round.
+    const auto in_all_classes = [&](const int* first, i64 stride) {
+        int rows = 0;
+        for (int own = lane + (overlaps ? class_count - 1 : 0); own < class_count; own += WARP) rows += first[own * stride];
+        return team_sum(rows);
+    };
     double weighted = 0;
-    for (i64 pair = starts[feature] + threadIdx.x % WARP; pair < stops[feature]; pair += WARP) {
-        if (gains[pair] == 0) continue;
+    for (i64 round = starts[feature]; round < stops[feature]; round += WARP) {
+        const i64 pair = round + lane;
+        const bool is_alive = pair < stops[feature] && gains[pair] != 0;
+        if (!__any_sync(ALL_LANES, is_alive)) continue;
+        const int own = is_alive ? classes[pair] : 0;
         double gain = 0, all_rows = 0;
         for (int condition = 0; condition < conditions; ++condition) {
-            const i64 cell = (i64)condition * class_count + classes[pair];
-            const int rows = condition_rows[condition], class_rows = totals[cell];
+            const i64 slots = offsets[features], last = offsets[place + 1], cell = (i64)condition * class_count;
+            const int rows = in_all_classes(totals + cell, 1), class_rows = totals[cell + own];
             all_rows += rows;
-            if (class_rows == 0 || class_rows == rows) continue;
             int both_left = class_rows, rows_left = rows;
-            for (i64 slot = first; slot <= last; ++slot) {  // the last round is for level 0
-                const int level = slot < last ? slot_rows[condition * slots + slot] : rows_left;
-                const int both = slot < last ? counts[cell * slots + slot] : both_left;
+            for (i64 slot = offsets[place]; slot <= last; ++slot) {  // the last round is for level 0
+                const int level = slot < last ? in_all_classes(counts + cell * slots + slot, slots) : rows_left;
+                const int both = slot < last ? counts[(cell + own) * slots + slot] : both_left;
                 both_left -= both;
                 rows_left -= level;
-                if (level == 0 || level == rows) continue;
+                if (!is_alive || class_rows == 0 || class_rows == rows || level == 0 || level == rows) continue;
                 gain += (term(both, terms, listed, scale) + term(level - both, terms, listed, scale)) / scale -
                         (approximate_term(level, class_rows, rows, unit) +
                          approximate_term(level, rows - class_rows, rows, unit));
             }
         }
-        gain /= all_rows;
-        if (gain < gains[pair]) {
+        if (!is_alive) continue;
+        if (conditions && (gain /= all_rows) < gains[pair]) {
             gains[pair] = gain > noise ? gain : 0;
             rivals[pair] = pick;
         }
-        weighted += weights[classes[pair]] * gains[pair];
+        weighted += weights[own] * gains[pair];
     }
     weighted = team_sum(weighted);
-    if (threadIdx.x % WARP == 0) sums[feature] = weighted;
+    if (lane == 0) sums[feature] = weighted;
 }

@@ -1,7 +1,8 @@
 // Joined as text ahead of every kernel file. NVRTC has no standard headers, so there is no #include.
 //
 // Template parameters are named for what they hold, and the launcher takes their types from its
-// arguments: Value (input numbers), Code (levels), Cell (contexts), Index (of a sparse matrix), Word (any bits).
+// arguments: Value (input numbers), Code (levels), Cell (contexts), Index (of a sparse matrix), Word (any bits),
+// Small (whole values that serve as codes).
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -57,6 +58,32 @@ __device__ __forceinline__ u32 key_of(float value) { return key_of_float(__float
 __device__ __forceinline__ u64 key_of(double value) { return key_of_float((u64)__double_as_longlong(value)); }
 
 template <class Value> __device__ __forceinline__ bool is_missing(Value value) { return value != value; }
+
+// The indices of a sparse matrix, which are `step` 32-bit words each. That spares a template parameter.
+struct Indices {
+    const int* words;
+    int step;
+    __device__ int operator[](i64 entry) const { return words[entry * step]; }
+    __device__ bool is_within(i64 entry, int size) const {
+        return (u32)words[entry * step] < (u32)size && (step == 1 || words[entry * step + 1] == 0);
+    }
+};
+
+// A block's own counters in shared memory if there is room for them, and otherwise the grid's.
+constexpr int MOST_OWN_COUNTERS = 8192;
+template <class Fill> __device__ __forceinline__ void count_into(int* counters, i64 size, Fill fill) {
+    __shared__ int own[MOST_OWN_COUNTERS];
+    const int used = size <= MOST_OWN_COUNTERS ? size : 0;
+    for (int counter = threadIdx.x; counter < used; counter += blockDim.x) own[counter] = 0;
+    __syncthreads();
+    fill([&](i64 counter, int weight) {
+        if (used) atomicAdd(own + counter, weight);
+        else atomicAdd(counters + counter, weight);
+    });
+    __syncthreads();
+    for (int counter = threadIdx.x; counter < used; counter += blockDim.x)
+        if (own[counter]) atomicAdd(counters + counter, own[counter]);
+}
 
 // The host cuts features into pieces of bounded length, one for each block, so that a long feature
 // among short ones keeps the whole GPU busy.

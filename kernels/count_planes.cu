@@ -1,18 +1,17 @@
 // Bit planes: a bit for each row, set where a feature has one level. `words` is a multiple of 4.
 
-// Feature f gets the planes offsets[f] to offsets[f + 1], for the codes from `lowest` up.
+// Feature f gets the planes offsets[f] to offsets[f + 1], for the codes from 1 up.
 // The grid is features by row tiles, and a warp makes one word of each plane at a time.
-template <class Code>
-__global__ void make_planes(const Code* __restrict__ codes, i64 stride, i64 rows, const i64* __restrict__ columns,
-                            const i64* __restrict__ offsets, int lowest, i64 words, u32* __restrict__ planes) {
-    const Code* column = codes + columns[blockIdx.x] * stride;
+__global__ void make_planes(const u8* __restrict__ codes, i64 stride, i64 rows, const i64* __restrict__ columns,
+                            const i64* __restrict__ offsets, i64 words, u32* __restrict__ planes) {
+    const u8* column = codes + columns[blockIdx.x] * stride;
     const i64 first = offsets[blockIdx.x];
     const int count = offsets[blockIdx.x + 1] - first;
     const i64 step = (i64)gridDim.y * blockDim.x;
     for (i64 row = (i64)blockIdx.y * blockDim.x + threadIdx.x; row < words * WARP; row += step) {
         const int code = row < rows ? column[row] : -1;
         for (int plane = 0; plane < count; ++plane) {
-            const u32 word = __ballot_sync(ALL_LANES, code == lowest + plane);
+            const u32 word = __ballot_sync(ALL_LANES, code == 1 + plane);
             if (threadIdx.x % WARP == 0) planes[(first + plane) * words + row / WARP] = word;
         }
     }

@@ -1,41 +1,28 @@
-// Checks and joint histograms of compressed sparse matrices. `counts` is contexts by cells by slots and
+// Joint histograms of compressed sparse matrices. `counts` is contexts by cells by slots and
 // comes zeroed. Without `codes` every entry is level 1, and without `units` every row counts once.
-
-// faults[0] is set if an index is out of range, and faults[1] if one fails to rise. A warp takes a line.
-template <class Index>
-__global__ void check_indices(const i64* __restrict__ pointers, i64 lines, const Index* __restrict__ indices,
-                              i64 size, int* faults) {
-    const i64 line = thread_in_grid() / WARP;
-    if (line >= lines) return;
-    bool outside = false, falls = false;
-    const i64 start = pointers[line], stop = pointers[line + 1];
-    for (i64 entry = start + threadIdx.x % WARP; entry < stop; entry += WARP) {
-        const Index index = indices[entry];
-        outside |= index < 0 || index >= size;
-        falls |= entry > start && index <= indices[entry - 1];
-    }
-    if (outside) atomicMax(faults, 1);
-    if (falls) atomicMax(faults + 1, 1);
-}
 
 // CSR, one context. A warp takes a row, so its reads are coalesced and no two of its lanes share a counter.
 // The counters of a vocabulary stay in the L2 cache. With `held`, only those rows are read.
 // With `first_slots`, its entry for a column is the column's first slot, or negative to pass it over.
+// With `parent_cells`, that many cells come with the counts of all rows, and each row that is read moves out of them.
 template <class Index, class Code>
 __global__ void count_rows(const i64* __restrict__ pointers, const Index* __restrict__ indices,
                            const Code* __restrict__ codes, const int* __restrict__ first_slots,
                            const int* __restrict__ held, const int* __restrict__ units,
-                           const int* __restrict__ cells, i64 rows, i64 slots, int* counts) {
+                           const int* __restrict__ cells, i64 rows, i64 slots, int parent_cells, int* counts) {
     const i64 place = thread_in_grid() / WARP;
     if (place >= rows) return;
     const i64 row = held ? held[place] : place;
     const int weight = units ? units[row] : 1;
     int* table = counts + cells[place] * slots;
+    int* left = parent_cells ? counts + cells[place] % parent_cells * slots : nullptr;
     const i64 stop = pointers[row + 1];
     for (i64 entry = pointers[row] + threadIdx.x % WARP; entry < stop; entry += WARP) {
         const i64 first = first_slots ? first_slots[indices[entry]] : indices[entry];
         const int code = codes ? codes[entry] : 1;
-        if (first >= 0 && code) atomicAdd(table + first + code - 1, weight);
+        if (first < 0 || !code) continue;
+        atomicAdd(table + first + code - 1, weight);
+        if (left) atomicSub(left + first + code - 1, weight);
     }
 }
 

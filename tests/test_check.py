@@ -64,7 +64,7 @@ def test_float32_in_one_of_cupys_reductions_is_caught(cuda, monkeypatch, capsys)
 
 
 def test_a_gpu_with_wrong_answers_is_not_used_and_auto_says_so_once(plant, caplog, capsys, monkeypatch):
-    plant("sums[place] = sum;", "sums[place] = (float)sum;")
+    plant("sums[place] = found.joint,", "sums[place] = (float)found.joint,")
     monkeypatch.setattr(backends, "NUMBA_PER_VALUE", 1e9)  # as if the job were huge
     for _ in range(2):
         assert gm.score([[0], [1]], [0, 1]).backend != "cuda"

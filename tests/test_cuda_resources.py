@@ -104,7 +104,7 @@ def test_transposing_keeps_to_its_budget(cuda, index_type):
     matrix = Compressed(*map(cuda.upload, arrays))
     with Peak() as peak:
         by_column = cuda.transpose(matrix, host.shape[1])
-    np.testing.assert_array_equal(by_column.data.get(), host.tocsc().data)
+    assert (sparse.csc_array(tuple(own.get() for own in by_column[::-1]), host.shape) != host).nnz == 0
     assert 12 < peak.most / host.nnz <= cuda.transposing_bytes - 4  # the codes take up to 4
 
 

@@ -11,6 +11,7 @@ from gpu_mifs.backends.cuda import plans, streams
 from gpu_mifs.backends.cuda.backend import CudaBackend
 from gpu_mifs.backends.cuda.launch import TEMPLATE_TYPES, signatures
 from gpu_mifs.binning.statistics import Columns
+from gpu_mifs.counting.layouts import Compressed
 from tests import emulator
 from tests.conftest import skip_kernel_check
 from tests.emulator import nvrtc
@@ -78,8 +79,27 @@ def test_cuda_runs_every_kernel_and_instance(fresh):
                 X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
             count_wide_codes(fresh, X, numbers[:, 0], classes, levels)
 
-    # Planes are made of byte codes and of contexts, never of wider codes.
-    expected = {instance for name in signatures() for instance in instances(name)} - {"make_planes<u16>"}
+    for dtype, factor in product(VALUE_TYPES, [1, 2]):  # counts that fit a byte, and those that do not
+        counts = sparse.csr_array(np.tile(numbers * factor, (3, 1)).astype(dtype))
+        same_as_numpy(fresh, gm.select, counts, np.tile(few, 3), k=2)
+        assert (
+            fresh.whole_codes(
+                Compressed(*map(fresh.upload, (counts.indptr.astype(np.int64), counts.indices, counts.data))),
+                3,
+                np.uint16,
+            )[1].tolist()
+            == counts.max(axis=0).toarray().tolist()
+        )
+    for bins in "width:300", "width:70000":
+        same_as_numpy(fresh, gm.select, sparse.csr_array(numbers * 1.0), few, k=2, method="mrmr", bins=bins)
+    for dtype in np.uint16, np.float32:
+        wide = sparse.csr_array(numbers.astype(dtype))
+        turned = fresh.transpose(
+            Compressed(*map(fresh.upload, (wide.indptr.astype(np.int64), wide.indices, wide.data))), 3
+        )
+        assert (sparse.csc_array(tuple(own.get() for own in turned[::-1]), wide.shape) != wide).nnz == 0
+
+    expected = {instance for name in signatures() for instance in instances(name)}
     assert expected - set(fresh.launch.compiled) == set()
 
 

@@ -140,3 +140,11 @@ def as_slice(places: Array) -> Array | slice:
     """Returns ascending `places` as a slice if they are consecutive, so that indexing makes no copy."""
     is_run = len(places) and places[-1] - places[0] == len(places) - 1
     return slice(int(places[0]), int(places[-1]) + 1) if is_run else places
+
+
+def copy_to_start(target: Array, source: Array) -> None:
+    """Copies a contiguous array to the start of another of its type. CuPy's assignment may launch a kernel."""
+    if on_device(target):
+        target.data.copy_from_device_async(source.data, source.nbytes)
+    else:
+        target.reshape(-1)[: source.size] = source.reshape(-1)

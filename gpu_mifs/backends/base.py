@@ -14,8 +14,6 @@ import numpy as np
 from gpu_mifs._helpers.arrays import (
     Array,
     ArrayModule,
-    group_maxima,
-    owners_of,
     ranges,
     to_host,
     value_dtype,
@@ -26,14 +24,14 @@ from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
 from gpu_mifs.binning.supervised import Ordered, Splits, best_splits
 from gpu_mifs.counting.batch import Batch
-from gpu_mifs.counting.class_gains import ClassGains
-from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
+from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
+from gpu_mifs.counting.steps import Closeness, Leaders, Standing, Triple, Update, lowest_tie
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
-from gpu_mifs.counting.top_classes import evidence
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,6 +43,8 @@ MOST_TALLIED = 64  # distinct values; past that, sorting is faster
 class IndexCheck(NamedTuple):
     in_range: bool
     no_repeats: bool  # False may also mean that it was not cheap to tell
+    pointers_fit: bool = True  # the host checks those of its own matrices beforehand
+    whole: tuple[Array, Array] | None = None  # see `survey`
 
 
 class Backend(ABC):
@@ -56,6 +56,7 @@ class Backend(ABC):
     batch_codes = 2**31  # that one call counts, so that Ctrl-C is soon heard
     codes_per_call = 2**22  # counted in the time that a few calls take by themselves
     transposing_bytes = 20  # for each entry of a sparse matrix, at the peak of transposing and encoding it
+    prunes_gains = True  # whether dropping the gains that have reached 0 repays
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
     pair_cells = 2**20  # in one tile of pairs
@@ -167,13 +168,18 @@ class Backend(ABC):
     @abstractmethod
     def check_indices(self, matrix: Compressed, size: int) -> IndexCheck: ...
 
+    def survey(self, matrix: Compressed, size: int, as_counts: bool) -> IndexCheck:
+        """As `check_indices`. With `as_counts`, it may find `whole_codes` for bytes on the way."""
+        return self.check_indices(matrix, size)
+
+    @abstractmethod
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         """CSC from CSR, or the reverse. `size` is the number of lines of the result."""
-        xp = self.xp
-        order = xp.argsort(matrix.indices, kind="stable")
-        lines = owners_of(matrix.pointers, xp).astype(np.int32)[order]
-        pointers = xp.searchsorted(matrix.indices[order], xp.arange(size + 1, dtype=matrix.indices.dtype))
-        return Compressed(pointers, lines, None if matrix.data is None else matrix.data[order])
+
+    def transpose_some(self, matrix: Compressed, wanted: Array) -> Compressed | None:
+        """As `transpose`, for just the indices in a mask on the host. None where that is no faster."""
+        few = self.only_indices(matrix, wanted)
+        return few and self.transpose(few, len(wanted))
 
     def by_column(self, layout: SparseCodes) -> Compressed:
         """Returns the codes as CSC, which the layout then keeps."""
@@ -201,24 +207,13 @@ class Backend(ABC):
         """The entries whose index is in a mask; None where finding them is no faster than transposing."""
         return None
 
+    @abstractmethod
     def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
         """A CSR matrix's values as codes of `dtype` and each column's largest (1 at least), if all fit."""
-        values = matrix.data
-        assert values is not None
-        if len(values) and not 0 <= float(values.min()) <= float(values.max()) <= np.iinfo(dtype).max:
-            return None
-        codes = values.astype(dtype)
-        # CuPy compares float32 subnormals as 0, so those are compared by their bits.
-        bits = np.int32 if values.dtype == np.float32 else values.dtype
-        if bool((codes.astype(values.dtype).view(bits) != values.view(bits)).any()):
-            return None
-        largest = group_maxima(self.xp, codes.astype(np.int32), matrix.indices, columns)
-        return codes, np.maximum(to_host(largest), 1)
 
+    @abstractmethod
     def recode(self, matrix: Compressed, lookup: Array, offsets: Array) -> None:
         """Replaces each code of a CSR matrix by lookup[offsets[column] + code]."""
-        assert matrix.data is not None
-        matrix.data[...] = self.upload(lookup)[self.upload(offsets)[matrix.indices] + matrix.data]
 
     # Counting and reducing
 
@@ -253,21 +248,76 @@ class Backend(ABC):
     @abstractmethod
     def norms(self, tables: Tables, order: float, side: str) -> Norms: ...
 
+    @abstractmethod
     def merged_slots(self, counts: Array, target: Array, slots: int) -> Array:
         """Adds each column of `counts` into its `target` among `slots`, unless that is -1."""
-        xp, columns = self.xp, np.arange(len(target), dtype=np.int32)
-        source = np.full(slots + 1, -1, np.int32)  # most slots get exactly one column, which is just copied
-        source[target] = columns
-        merged = xp.ascontiguousarray(counts.take(xp.asarray(np.maximum(source[:-1], 0)), axis=1))
-        merged[:, xp.asarray(np.flatnonzero(source[:-1] < 0))] = 0
-        others = np.flatnonzero((target >= 0) & (source[target] != columns))
-        places = np.arange(len(counts))[:, None] * slots + target[others]
-        xp.add.at(merged.reshape(-1), xp.asarray(places.ravel()), counts[:, xp.asarray(others)].reshape(-1))
-        return merged
 
-    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
-        """For each slot of `counts`, which is classes by slots, the first class with the most `evidence`."""
-        return self.xp.maximum(evidence(terms, counts, word_logs, class_logs[:, None]), 0).argmax(axis=0)
+    @abstractmethod
+    def top_classes(
+        self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
+    ) -> tuple[Array, Array]:
+        """For each slot of `counts` (classes by slots), the first class with the most evidence, and its rows."""
+
+    # Greedy steps. On a GPU each is one launch.
+
+    def laid_out(self, classes: Contexts) -> Contexts:
+        """Returns the classes, ready to be counted against."""
+        return classes
+
+    def given(self, classes: Contexts, condition: Codes) -> Contexts:
+        """As `classes.given`."""
+        return classes.given(condition)
+
+    def count_moved(self, block: Batch[SparseCodes], contexts: Contexts, parent_counts: Array) -> Array:
+        """As `count_sparse` in all rows, from the parent's counts and those of the rows that are `held`."""
+        counts = self.count_sparse(block, contexts)
+        contexts.add_other_rows(counts[0], parent_counts)
+        return counts
+
+    def absorb(
+        self,
+        tables: Tables,
+        features: Array,
+        standing: Standing,
+        update: Update | None,
+        terms: Terms,
+        pick: int,
+    ) -> bool:
+        """Applies `update`, or else lowers the gains by class, for these features. False leaves it to the caller."""
+        return False
+
+    def weighted_sums(self, gains: ClassGains) -> Array:
+        return gains.weighted_sums(self.xp)
+
+    def leaders(self, standing: Standing, reference: float, only: int | None = None) -> Leaders:
+        """Finds the open candidates that tie with the best, or describes `only` one feature."""
+        value, relevance, weight, closed = standing[:4]
+        own = slice(None) if only is None else slice(only, only + 1)
+        criterion = value[own] if relevance is None else relevance[own] - value[own] * weight
+        criterion = criterion + closed if only is None else criterion
+        best = float(criterion.max())
+        places = np.flatnonzero(criterion >= (lowest_tie(best, reference) if best > -np.inf else np.inf))
+        features = places + (only or 0)
+        return Leaders(best, features, criterion[places], value[features])
+
+    def closeness(self, standing: Standing, feature: int) -> Closeness:
+        rival, partner = (
+            int(own.picks[feature]) if own else NO_PICK for own in (standing.rivals, standing.partners)
+        )
+        if (gains := standing.by_class) is None:
+            return Closeness(rival, partner, None, None)
+        own = slice(gains.starts[feature], gains.stops[feature])
+        by_class, rivals = np.zeros(len(gains.weights)), np.zeros(len(gains.weights), np.int32)
+        by_class[gains.classes[own]], rivals[gains.classes[own]] = gains.gains[own], gains.rivals[own]
+        return Closeness(rival, partner, by_class, rivals)
+
+    def can_wait(self, classes: Contexts, triple: Triple) -> bool:
+        """Whether `count_triples` takes this table. It is faster on many at once."""
+        return False
+
+    def count_triples(self, classes: Contexts, triples: Sequence[Triple]) -> list[Array]:
+        """Returns each table, flat and on the host."""
+        raise NotImplementedError("only tables that can wait are counted together")
 
     # Pairs of features. counting/pair_tables.py has the layout.
 

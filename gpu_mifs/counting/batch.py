@@ -63,12 +63,16 @@ class Batch(Generic[Layout]):
         return self.layout.xp.asarray(self.columns)
 
     @cached_property
+    def backend_features(self) -> Array:
+        return self.layout.xp.asarray(self.features)
+
+    @cached_property
     def backend_index(self) -> Array | slice:
         """Indexes these features in an array on the back end; as a slice if they are consecutive."""
         first = int(self.features[0])
         if np.array_equal(self.features, np.arange(first, first + len(self))):
             return slice(first, first + len(self))
-        return self.layout.xp.asarray(self.features)
+        return self.backend_features
 
     @cached_property
     def first_slots(self) -> Array | None:

@@ -223,6 +223,14 @@ class CellList:
     def slot_rows(self) -> Array:
         return _integer_sums(self.xp, self._in_all_rows.count, self._in_all_rows.slot, self.slots.total)
 
+    @cached_property
+    def host_slot_rows(self) -> Array:
+        return to_host(self.slot_rows)
+
+    def absorb(self, *step: object) -> bool:
+        """As `Tables.absorb`, which no kernel does for a list."""
+        return False
+
     def slot_margins(self) -> tuple[Array, Array, Array]:
         merged = self.without_classes()
         return to_host(merged.slot), to_host(merged.cell), to_host(merged.count)
@@ -252,7 +260,7 @@ class CellList:
     def telling_classes(self, unit: float) -> tuple[Array, Array]:
         xp, features, cells = self.xp, self._features, len(self.totals)
         if int(self.conditions[-1]):  # the shortcut below holds only without a condition
-            return every_class(xp, features, xp.unique(self.classes))
+            return every_class(xp, features, to_host(xp.unique(self.classes)))
         feature, _ = self._entries()
         # A feature that never meets a class tells of it only if the two were expected to meet.
         by_size = xp.argsort(-self.totals)

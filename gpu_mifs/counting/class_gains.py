@@ -60,7 +60,9 @@ class ClassGains:
 
 def every_class(xp: ArrayModule, features: int, classes: Array) -> tuple[Array, Array]:
     """Lists the same classes for each feature. Returns the offsets of that ragged array, and the array."""
-    return xp.arange(features + 1) * len(classes), xp.tile(classes.astype(np.int32), features)
+    return xp.asarray(np.arange(features + 1) * len(classes)), xp.tile(
+        xp.asarray(classes.astype(np.int32)), features
+    )
 
 
 def level_gains(terms: Terms, unit: float, both: Array, level: Array, class_: Array, rows: Array) -> Array:

@@ -18,6 +18,14 @@ class Codes(NamedTuple):
     held: Array | None = None
 
 
+class CellLayout(NamedTuple):
+    """One context in the forms that a GPU's kernels read."""
+
+    totals: Array
+    as_bytes: Array | None  # the cells, padded as dense codes are
+    planes: Array | None  # a bit plane for each cell
+
+
 @dataclass(frozen=True, eq=False)
 class Contexts:
     """A batch of contexts. Each puts every row in a cell: condition * classes + class."""
@@ -113,23 +121,35 @@ class Contexts:
     def without_classes(self) -> "Contexts":
         """Returns one context that tells only the strata of the rows apart."""
         cells = self.cells // self.classes if self.strata > 1 else self.xp.zeros((1, self.rows), np.int32)
-        return Contexts(cells, self.strata, 1, weights=self.weights, strata=self.strata)
-
-    def with_classes(self, feature: Codes) -> "Contexts":
-        """For a context without classes, returns one in which a feature's levels are the classes."""
+        merged = Contexts(cells, self.strata, 1, weights=self.weights, strata=self.strata)
         if self.strata == 1:
-            return self.given(feature).conditions_as_classes()
-        levels = self.given(feature).in_every_row().cells // self.strata
-        return replace(
-            self, cells=self.cells.astype(levels.dtype) * feature.levels + levels, classes=feature.levels
-        )
+            merged.__dict__["totals"] = self.xp.asarray(np.full((1, 1, 1), self.total, np.int32))
+        return merged
+
+    def with_classes(self, given: "Contexts") -> "Contexts":
+        """From this context without classes, and it `given` a feature, makes that feature's levels the classes."""
+        if self.strata == 1:
+            return given.conditions_as_classes()
+        levels, count = given.in_every_row().cells // self.strata, given.conditions // self.strata
+        return replace(self, cells=self.cells.astype(levels.dtype) * count + levels, classes=count)
 
     def in_rows(self, rows: Array, weights: Weights | None) -> "Contexts":
         """Returns this context for some of its rows, which get these weights."""
         return replace(self, cells=self.cells[:, rows], weights=weights)
 
     def conditions_as_classes(self) -> "Contexts":
-        return replace(self, conditions=1, classes=self.size)
+        merged = replace(self, conditions=1, classes=self.size)
+        return merged.with_layout(self.layout) if self.layout else merged
+
+    @property
+    def layout(self) -> CellLayout | None:
+        """What a GPU made along with the cells. A context that is derived from this one does not inherit it."""
+        return self.__dict__.get("_layout")
+
+    def with_layout(self, layout: CellLayout) -> "Contexts":
+        """Attaches a layout to this context, and returns the context."""
+        self.__dict__.update(_layout=layout, totals=layout.totals.reshape(1, self.conditions, self.classes))
+        return self
 
     def in_every_row(self) -> "Contexts":
         if self.parent is None:

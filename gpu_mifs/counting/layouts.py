@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of
+import numpy as np
+
+from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of, to_host
+from gpu_mifs._helpers.caching import cached_property
 
 
 class BitPlanes(NamedTuple):
@@ -47,8 +50,20 @@ class SparseCodes:
     columns: int
     # The arguments of a `recode` that `by_row` still needs. A score that packing counted never pays for it.
     owed_recoding: tuple[Array, Array] | None = None
-    # A mask of the columns that a greedy run will probably pick, and just those by column.
+    # A mask of the columns that a greedy run will probably pick, and just those by column, with the
+    # pointers on the host.
     likely: tuple[Array, Compressed] | None = field(default=None, init=False)
+
+    @cached_property
+    def ones(self) -> Array:
+        """The codes of any column where `data` is None."""
+        return self.xp.asarray(np.ones(self.rows, np.uint8))
+
+    @cached_property
+    def column_starts(self) -> Array:
+        """The pointers of `by_column`, which must have been made, on the host."""
+        assert self.by_column is not None
+        return to_host(self.by_column.pointers)
 
     @property
     def _indices(self) -> Array:

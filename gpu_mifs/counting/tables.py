@@ -10,8 +10,9 @@ from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, every_class
 from gpu_mifs.counting.norms import Norms
+from gpu_mifs.counting.steps import Standing, Update
 from gpu_mifs.counting.terms import Terms
-from gpu_mifs.counting.top_classes import class_logs, word_logs
+from gpu_mifs.counting.top_classes import class_logs
 
 
 class Reducer(Protocol):
@@ -21,7 +22,19 @@ class Reducer(Protocol):
 
     def term_sums(self, tables: "Tables", terms: Terms) -> tuple[Array, Array]: ...
     def norms(self, tables: "Tables", order: float, side: str) -> Norms: ...
-    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array: ...
+    def top_classes(
+        self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
+    ) -> tuple[Array, Array]: ...
+
+    def absorb(
+        self,
+        tables: "Tables",
+        features: Array,
+        standing: Standing,
+        update: Update | None,
+        terms: Terms,
+        pick: int,
+    ) -> bool: ...
     def lower_gains(self, tables: "Tables", gains: ClassGains, terms: Terms, pick: int) -> Array: ...
 
 
@@ -89,12 +102,20 @@ class Tables:
     @cached_property
     def slot_rows(self) -> Array:
         """The rows in each slot."""
-        return self.counts[0, :, -1 if self.overlaps else 0 :].sum(axis=(0, 1), dtype=np.int32)
+        if self.overlaps:
+            return self.counts[0, :, -1].sum(axis=0, dtype=np.int32)
+        return self.counts[0].reshape(self.totals[0].size, -1).sum(axis=0, dtype=np.int32)
+
+    @cached_property
+    def host_slot_rows(self) -> Array:
+        return to_host(self.slot_rows)
 
     def slot_margins(self) -> tuple[Array, Array, Array]:
         """On the host: slots, conditions and their rows. Pairs that have none may be left out."""
-        rows = to_host(
-            self.slot_rows if self.counts.shape[1] == 1 else self.counts[0].sum(axis=1, dtype=np.int32)
+        rows = (
+            self.host_slot_rows
+            if self.counts.shape[1] == 1
+            else to_host(self.counts[0].sum(axis=1, dtype=np.int32))
         )
         if rows.ndim == 1:
             return np.arange(len(rows)), np.zeros(len(rows), np.int64), rows
@@ -109,19 +130,22 @@ class Tables:
 
     def top_classes(self, terms: Terms) -> tuple[Array, Array]:
         """For each slot, the class that its level speaks for most, and its rows in that class."""
-        counts = self.counts[0, 0]
-        logs = word_logs(terms, self.slot_rows), class_logs(terms, self.totals[0, 0], self.overlaps)
-        top = self.backend.top_classes(counts, terms, *logs)
-        return top, counts.take(top * np.int64(len(top)) + self.backend.xp.arange(len(top)))
+        logs = class_logs(terms, self.totals[0, 0], self.overlaps)
+        return self.backend.top_classes(self.counts[0, 0], terms, self.slot_rows, logs)
 
     def telling_classes(self, unit: float) -> tuple[Array, Array]:
         """Ragged: for each feature, at least the classes that it tells of beyond chance. Here, all."""
-        xp = self.backend.xp
-        return every_class(xp, len(self.slots.ends), xp.arange(self.totals.shape[2]))
+        return every_class(self.backend.xp, len(self.slots.ends), np.arange(self.totals.shape[2]))
 
     def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
         """As `ClassGains.lower`, for the features of these tables and with their condition as `pick`."""
         return self.backend.lower_gains(self, gains, terms, pick)
+
+    def absorb(
+        self, features: Array, standing: Standing, update: Update | None, terms: Terms, pick: int
+    ) -> bool:
+        """As `Backend.absorb`."""
+        return self.backend.absorb(self, features, standing, update, terms, pick)
 
     def cell_rows(self, slots: Array) -> Array:
         """The counts in some slots, as slots by the cells that `cell_margins` lists."""

@@ -35,6 +35,9 @@ class Terms:
         terms[large] = _computed(self.xp, counts[large], self.scale)
         return terms
 
+    def sum_on_host(self, counts: Array) -> int:
+        return int(_computed(np, np.asarray(counts), self.scale).sum())
+
 
 def _computed(xp: ArrayModule, counts: Array, scale: float) -> Array:
     counts = counts.astype(np.float64)

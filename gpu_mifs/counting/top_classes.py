@@ -18,6 +18,11 @@ def word_logs(terms: Terms, word_rows: Array) -> Array:
     return terms(word_rows) // terms.xp.maximum(word_rows, 1)
 
 
+def rows_in(counts: Array, classes: Array) -> Array:
+    """Returns each slot's count in its own one of `classes`, from counts by class and slot."""
+    return counts.take(classes * np.int64(len(classes)) + np.arange(len(classes)))
+
+
 def evidence(terms: Terms, counts: Array, word_log: Array, class_log: Array) -> Array:
     """x log2(x / expected x) for counts x, in fixed point."""
     return terms(counts) - counts * (word_log + class_log)

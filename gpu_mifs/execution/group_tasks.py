@@ -23,7 +23,7 @@ from gpu_mifs.packing.sparse_input import CleanMatrix
 from gpu_mifs.packing.target import Target, encode_target
 from gpu_mifs.pairs.matrix import scores_against
 from gpu_mifs.selection.candidates import Candidates, CodesOfPick, Contenders, Running, ready_for_steps
-from gpu_mifs.selection.evidence import Evidence
+from gpu_mifs.selection.evidence import Evidence, counted
 from gpu_mifs.selection.greedy import candidates_for
 from gpu_mifs.stats.permutations import null_scores, shuffled
 
@@ -178,12 +178,13 @@ def _for_reading(group: FeatureGroup, state: State, options: Options) -> Candida
 
 
 def describe(group: FeatureGroup, state: State, options: Options, feature: int) -> Contenders:
-    return _for_reading(group, state, options).describe(np.array([feature]))
+    return _for_reading(group, state, options).describe(feature)
 
 
 def evidence(
     group: FeatureGroup, state: State, options: Options, feature: int, with_table: bool, picks: list[Handle]
 ) -> Evidence:
-    return _for_reading(group, state, options).evidence(
+    found = _for_reading(group, state, options).evidence(
         feature, group.codes(feature) if with_table else None, _codes_of(group, picks)
     )
+    return counted([found])[0]

@@ -1,6 +1,6 @@
 """Notices a target that was left among the features."""
 
-from gpu_mifs._helpers.arrays import Array, is_sparse, on_device
+from gpu_mifs._helpers.arrays import Array, is_sparse, on_device, to_host
 from gpu_mifs.errors import warn
 from gpu_mifs.inputs.delimited.options import CsvOptions
 from gpu_mifs.inputs.source import Source
@@ -38,7 +38,9 @@ def warn_if_target_is_a_feature(source: Source) -> None:
             target = own.numbers()[0]
         # A few rows rule nearly every feature out, without a pass over the data.
         some = slice(None, None, source.rows // FEWEST_ROWS)
-        suspects = _same(features[some], target[some, None]).all(axis=0).nonzero()[0].tolist()
+        suspects = (
+            _same(to_host(features[some]), to_host(target[some])[:, None]).all(axis=0).nonzero()[0].tolist()
+        )
         alike = [place for place in suspects[:FEWEST_ROWS] if _same(features[:, place], target).all()]
     if alike:
         warn(

@@ -89,7 +89,7 @@ def pack_counts(
 ) -> tuple[SparseBlock, Cuts] | None:
     """Packs a CSR matrix without transposing it. Returns the block and its cuts, or None for other values."""
     backend, (rows, features) = matrix.backend, matrix.container.shape
-    found = backend.whole_codes(matrix.arrays, features, np.uint8)
+    found = matrix.whole or backend.whole_codes(matrix.arrays, features, np.uint8)
     found = found or backend.whole_codes(matrix.arrays, features, np.uint16)
     if found is None or found[1].sum(dtype=np.int64) > min(len(matrix.values) + 16 * features, 2**30):
         return None

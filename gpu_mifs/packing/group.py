@@ -53,6 +53,7 @@ class FeatureGroup:
     def within(self, strata: Codes) -> "FeatureGroup":
         """Returns the same codes, for counts that are all conditional on these strata."""
         classes = self.classes.within(strata._replace(values=self.backend.upload(strata.values)))
+        classes = self.backend.laid_out(classes)
         return replace(self, blocks=[block.under(classes) for block in self.blocks], classes=classes)
 
     def half_sample(self, seed: int, number: int) -> "FeatureGroup":
@@ -79,7 +80,7 @@ class FeatureGroup:
         classes = self.classes.in_rows(
             upload(rows), weights and weights.with_units(units[rows]).moved(upload)
         )
-        classes = replace(classes, is_grouped=can_group)
+        classes = self.backend.laid_out(replace(classes, is_grouped=can_group))
         return replace(
             self, blocks=[block.in_rows(upload(rows), classes) for block in self.blocks], classes=classes
         )

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, is_sparse
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.binning.spec import parse_spec
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.label_contexts import LabelContexts
 from gpu_mifs.errors import InputError
@@ -15,7 +16,7 @@ from gpu_mifs.options import PACKING, Options
 from gpu_mifs.packing.dense import missing_in_matrix, pack_matrix
 from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pieces import join_pieces
-from gpu_mifs.packing.sparse import pack_sparse
+from gpu_mifs.packing.sparse import may_be_counts, pack_sparse
 from gpu_mifs.packing.sparse_input import CleanMatrix
 from gpu_mifs.packing.specs import Specs
 from gpu_mifs.packing.target import Target, encode_target
@@ -29,7 +30,9 @@ def pack_source(
     With `borrow` the result may read the source's memory, so it must not outlive the call that made it.
     One group among several is given the `target`, whose rows were chosen over all groups.
     """
-    features = CleanMatrix.of(backend, source.features) if is_sparse(source.features) else source.features
+    features = source.features
+    if is_sparse(features):
+        features = CleanMatrix.of(backend, features, may_be_counts(parse_spec(options.bins)))
     if target is None:
         target = encode_target(backend, source.target, source.weights, source.rows, options)
         if options.missing == "complete":
@@ -74,7 +77,7 @@ def classes_of(backend: Backend, target: Target) -> Contexts:
         return LabelContexts.of_lists(
             backend.upload(target.codes), backend.upload(target.pointers), len(target.labels), weights
         )
-    return Contexts.of(backend.upload(target.codes), len(target.labels), weights)
+    return backend.laid_out(Contexts.of(backend.upload(target.codes), len(target.labels), weights))
 
 
 def missing_in(backend: Backend, features: Any) -> tuple[Array, Array]:

@@ -20,13 +20,22 @@ from gpu_mifs.packing.sparse_input import CleanMatrix
 from gpu_mifs.packing.specs import PRESENCE, Specs
 
 
+def may_be_counts(spec: Spec) -> bool:
+    """Whether this rule can bin small whole numbers from one count of them."""
+    return spec.rule not in ("presence", *CUT_BETWEEN_VALUES)
+
+
 def pack_sparse(
     matrix: CleanMatrix, specs: Specs, classes: Contexts, borrow: bool
 ) -> tuple[list[Block], FittedBins]:
     """Bins and encodes a matrix. With `borrow`, the result may go on reading the matrix's indices."""
     backend, shape, spec = matrix.backend, matrix.container.shape, specs.common
-    may_be_counts = spec is not None and spec.rule not in ("presence", *CUT_BETWEEN_VALUES) and matrix.by_row
-    if spec and may_be_counts and (counts := pack_counts(matrix, spec, classes, borrow)):
+    if (
+        spec
+        and may_be_counts(spec)
+        and matrix.by_row
+        and (counts := pack_counts(matrix, spec, classes, borrow))
+    ):
         return [counts[0]], FittedBins.of([(counts[0].features, counts[1])])
     matrix = matrix.without_zeros()
     if spec == PRESENCE and matrix.extent.known == len(matrix.values):

@@ -46,12 +46,11 @@ class SparseBlock(Block):
         if contexts is None:
             # Keeping the counts of each of many batches would defeat their bound.
             return self._counts_by_class(keep=len(self) == self.layout.columns)[None]
-        counts = self._counted(contexts)
         if contexts.parent is None:
-            return counts
+            return self._counted(contexts)
         in_all_rows = self._counts_alone() if contexts.parent.size == 1 else self._counts_by_class(keep=True)
-        contexts.add_other_rows(counts[0], in_all_rows)
-        return counts
+        self.backend.by_row(self.layout)
+        return self.backend.count_moved(self, contexts, in_all_rows)
 
     def _counted(self, contexts: Contexts) -> Array:
         if contexts.held is not None:  # only a count by rows can follow a list of rows
@@ -107,20 +106,22 @@ class SparseBlock(Block):
         if layout.by_row is not None and layout.by_column is None:
             wanted = np.zeros(layout.columns, bool)
             wanted[self.columns[np.isin(self.features, features)]] = True
-            if (few := self.backend.only_indices(self.backend.by_row(layout), wanted)) is not None:
-                layout.likely = wanted, self.backend.transpose(few, layout.columns)
+            if few := self.backend.transpose_some(self.backend.by_row(layout), wanted):
+                layout.likely = wanted, few._replace(pointers=to_host(few.pointers))
+
+    def _by_column(self) -> Compressed:
+        """Returns the codes as CSC, with the pointers on the host."""
+        return self.backend.by_column(self.layout)._replace(pointers=self.layout.column_starts)
 
     def codes(self, place: int) -> Codes:
         column, likely = int(self.columns[place]), self.layout.likely
-        pointers, rows, data = (
-            likely[1] if likely and likely[0][column] else self.backend.by_column(self.layout)
-        )
-        start, stop = to_host(pointers[column : column + 2]).tolist()
-        codes = self.backend.xp.ones(stop - start, np.uint8) if data is None else data[start:stop]
+        pointers, rows, data = likely[1] if likely and likely[0][column] else self._by_column()
+        start, stop = pointers[column : column + 2].tolist()
+        codes = self.layout.ones[: stop - start] if data is None else data[start:stop]
         return Codes(codes, int(self.levels[place]), rows[start:stop])
 
     def stored_codes(self) -> Array:
-        return np.diff(to_host(self.backend.by_column(self.layout).pointers))[self.columns]
+        return np.diff(self._by_column().pointers)[self.columns]
 
     def entries(self) -> tuple[Array, Array]:
         xp, columns = self.backend.xp, self.backend_columns

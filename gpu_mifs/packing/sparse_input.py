@@ -1,6 +1,6 @@
 """Checks a caller's sparse matrix and brings it to the back end. The matrix itself is never changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from gpu_mifs.packing import device_sparse
 
 SURVEY_PIECE = 2**18  # values; the stored values are surveyed in pieces so that threads can share them
 _DAMAGED = "the sparse matrix is damaged: {}; build it again from its entries"
+_BAD_POINTERS = _DAMAGED.format("its indptr does not fit its shape and entries")
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,22 @@ class CleanMatrix:
     backend: Backend
     container: Any
     arrays: Compressed
+    whole: tuple[Array, Array] | None = None  # as `Backend.whole_codes`, if the check has found them
 
     @classmethod
-    def of(cls, backend: Backend, matrix: Any) -> "CleanMatrix":
-        matrix = _compressed(matrix)
+    def of(cls, backend: Backend, matrix: Any, as_counts: bool = False) -> "CleanMatrix":
+        """`as_counts` says that the values will probably be tried as codes."""
+        matrix = _compressed(matrix, is_on_gpu(matrix) and backend.xp is not np)
         clean = cls(backend, matrix, _uploaded(backend, matrix))
         if not len(clean.values):
+            require_sound_structure(matrix)
             return clean
-        check = backend.check_indices(clean.arrays, matrix.shape[clean.by_row])
+        check = backend.survey(clean.arrays, matrix.shape[clean.by_row], as_counts and clean.by_row)
+        if not check.pointers_fit:
+            raise InputError(_BAD_POINTERS)
         if not check.in_range:
             raise InputError(_DAMAGED.format(f"an index lies outside its shape {tuple(matrix.shape)}"))
-        return clean if check.no_repeats else clean._tidied()
+        return replace(clean, whole=check.whole) if check.no_repeats else clean._tidied()
 
     def _tidied(self) -> "CleanMatrix":
         matrix = _rebuilt(self.container)
@@ -79,16 +85,19 @@ class CleanMatrix:
         return CleanMatrix(self.backend, matrix, _uploaded(self.backend, matrix))
 
 
-def _compressed(matrix: Any) -> Any:
+def _compressed(matrix: Any, trusts_order: bool) -> Any:
     """Returns the matrix as CSR or CSC."""
-    require_sound_structure(matrix)
+    require_sound_structure(matrix, trusts_order)
     if matrix.format in ("csr", "csc"):
         return matrix
     return device_sparse.rebuilt(matrix, "csr") if is_on_gpu(matrix) else matrix.tocsr()
 
 
-def require_sound_structure(matrix: Any) -> None:
-    """Refuses the damage that would crash the library's own conversions, which trust their indices."""
+def require_sound_structure(matrix: Any, trusts_order: bool = False) -> None:
+    """Refuses the damage that would crash the library's own conversions, which trust their indices.
+
+    With `trusts_order`, a kernel is left to check that the pointers ascend.
+    """
     if matrix.format == "coo" and len(matrix.data):
         for indices, size in zip((matrix.row, matrix.col), matrix.shape, strict=True):
             if len(indices) != len(matrix.data) or int(indices.min()) < 0 or int(indices.max()) >= size:
@@ -99,10 +108,10 @@ def require_sound_structure(matrix: Any) -> None:
     fits = len(pointers) == matrix.shape[matrix.format == "csc"] + 1 and int(pointers[0]) == 0
     if (
         not fits
-        or int(pointers[-1]) > min(len(matrix.indices), len(matrix.data))
-        or (pointers[1:] < pointers[:-1]).any()
+        or not 0 <= int(pointers[-1]) <= min(len(matrix.indices), len(matrix.data))
+        or (not trusts_order and (pointers[1:] < pointers[:-1]).any())
     ):
-        raise InputError(_DAMAGED.format("its indptr does not fit its shape and entries"))
+        raise InputError(_BAD_POINTERS)
 
 
 def _rebuilt(matrix: Any) -> Any:

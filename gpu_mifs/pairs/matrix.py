@@ -62,7 +62,7 @@ def _places(rows: Array, columns: Array) -> Any:
 def scores_against(group: FeatureGroup, target: Codes, options: Options) -> Array:
     """The scores of the features that `group` counts, on the host, with `target` as the classes."""
     scores = group.backend.xp.zeros(group.shape[1])
-    contexts = group.no_classes.with_classes(target)
+    contexts = group.no_classes.with_classes(group.backend.given(group.no_classes, target))
     for block, _, counts in group.count(contexts):
         sums = Sums(block, contexts, counts)
         scores[block.backend_index] = measures.score(sums, options.measure, options.alpha, options.side)[0]

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from gpu_mifs._helpers.arrays import offsets_of
 from gpu_mifs.binning.fitted import FittedBins
+from gpu_mifs.counting.steps import lowest_tie
 from gpu_mifs.inputs.schema import joined_schemas
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.scores import Scores
 from gpu_mifs.stats.findings import about, gathered, in_effective_rows
-from gpu_mifs.stats.ranking import lowest_tie
 
 
 def best_of(scored: Mapping[str, Scores]) -> Scores:

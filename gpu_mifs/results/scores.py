@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
+from gpu_mifs.counting.steps import lowest_tie
 from gpu_mifs.errors import OptionError, counted, warn
 from gpu_mifs.options import discovery_rate, feature_count, real_number, sees_classes
 from gpu_mifs.packing.group import Fit
 from gpu_mifs.results.selection import Selection
 from gpu_mifs.results.tabular import Tabular
 from gpu_mifs.stats.findings import Findings
-from gpu_mifs.stats.ranking import lowest_tie, rank, tie_priority
+from gpu_mifs.stats.ranking import rank, tie_priority
 
 if TYPE_CHECKING:
     import pyarrow as pa

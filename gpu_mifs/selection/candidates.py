@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule, group_maxima, to_host
+from gpu_mifs._helpers.arrays import Array, copy_to_start, group_maxima, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.steps import Closeness, Closest, Leaders, Standing, Update, lowest_tie
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
@@ -18,7 +19,6 @@ from gpu_mifs.selection.criteria import CRITERIA, Pair
 from gpu_mifs.selection.evidence import NO_TABLE, Evidence, table_of
 from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.measures import Sums
-from gpu_mifs.stats.ranking import lowest_tie
 
 FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
 EARLY_PICK, LATE_PICK = 32, 128
@@ -34,23 +34,6 @@ class Contenders(NamedTuple):
     features: Array
     criterion: Array
     redundancy: Array
-
-
-@dataclass
-class Closest:
-    """For each feature, the earlier pick that has come closest to it in some sense, and how close."""
-
-    picks: Array
-    closeness: Array
-
-    @classmethod
-    def none(cls, xp: ArrayModule, features: int) -> "Closest":
-        return cls(xp.full(features, NO_PICK, np.int32), xp.full(features, -np.inf))
-
-    def meet(self, xp: ArrayModule, features: Array | slice, closeness: Array, pick: int) -> None:
-        closer = xp.flatnonzero(closeness > self.closeness[features])  # few, after the first picks
-        own = closer + (features.start or 0) if isinstance(features, slice) else features[closer]
-        self.picks[own], self.closeness[own] = pick, closeness[closer]
 
 
 @dataclass
@@ -113,16 +96,26 @@ class Candidates:
             setattr(running, name, self.xp.asarray(getattr(running, name)))
         if running.rivals is None and self.criterion.term and self.criterion.against != "all picks":
             running.rivals = Closest.none(self.xp, len(running.value))
-            running.partners = deepcopy(running.rivals) if self.criterion.seeks_partners else None
-        terms = group.backend.terms(group.classes.total)
-        self.c, self.total = (
-            int(terms(group.classes.totals).sum()),
-            int(terms(group.no_classes.totals).sum()),
+            running.partners = (
+                Closest.none(self.xp, len(running.value)) if self.criterion.seeks_partners else None
+            )
+        self.terms, rows = group.backend.terms(group.classes.total), group.classes.host_totals
+        by_stratum = (
+            rows.reshape(group.classes.strata, -1).sum(axis=1)
+            if group.classes.strata > 1
+            else group.classes.total
         )
+        self.c, self.total = self.terms.sum_on_host(rows), self.terms.sum_on_host(by_stratum)
+        self._last: Leaders | None = None  # until the next change
         self.awake = group if running.awake is None else group.only(running.awake)
 
     def close(self, feature: int) -> None:
-        self.running.closed[feature] = -np.inf
+        copy_to_start(self.running.closed[feature:], self._minus_infinity)
+        self._last = None
+
+    @cached_property
+    def _minus_infinity(self) -> Array:
+        return self.xp.asarray(np.full(1, -np.inf))
 
     def reweigh(self, weights: Array) -> None:
         """Takes the weights of the classes, which only `classwise` has."""
@@ -140,18 +133,24 @@ class Candidates:
         if self.criterion.against == "nothing" or not group.blocks:
             return
         if self.criterion.against == "pick":
-            contexts = self.group.no_classes.with_classes(codes)
+            contexts = self.group.no_classes.with_classes(group.backend.given(self.group.no_classes, codes))
         else:
-            contexts = group.classes.given(codes)
+            contexts = group.backend.given(group.classes, codes)
         for block, _, counts in group.count(contexts):
             self._absorb(block, contexts, counts, pick)
 
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
         criterion, running, xp = self.criterion, self.running, self.xp
-        own, sums = block.backend_index, Sums(block, contexts, counts)
+        sums = Sums(block, contexts, counts)
         assert criterion.term is not None
+        if (self.options.measure, self.options.alpha) == ("mi", 1):
+            how = criterion.term, criterion.running, criterion.against == "pick"
+            update = Update(*how, running.f, running.fc, self.c, self.total, *sums.scale)
+            if counts.absorb(block.backend_features, self.standing, update, self.terms, pick):
+                return
+        own = block.backend_index
         alone = running.f[own], running.fc[own], self.c, self.total, running.relevance[own]
-        term = criterion.term(Pair(sums, *alone, self.options))[0]
+        term = Pair(sums, *alone, self.options).term(criterion.term)[0]
         if criterion.running == "sum":
             running.value[own] += term
         else:
@@ -166,13 +165,17 @@ class Candidates:
         if codes is None:
             return NO_TABLE
         running = self.running
-        numbers = [int(own.picks[feature]) if own else NO_PICK for own in (running.rivals, running.partners)]
-        rival, partner = (None if number == NO_PICK else codes_of(number) for number in numbers)
-        return table_of(self.group.classes, codes, running.condition or rival, running.condition or partner)
+        rival, partner = (None if own == NO_PICK else codes_of(own) for own in self._closeness(feature)[:2])
+        return table_of(self.group, codes, running.condition or rival, running.condition or partner)
+
+    def _closeness(self, feature: int) -> Closeness:
+        if self._last and self._last.closeness and self._last.features[0] == feature:
+            return self._last.closeness
+        return self.group.backend.closeness(self.standing, feature)
 
     def _bounds(self) -> Array:
         """On the host, the most that each feature can score now; -inf for one that needs no updates."""
-        return to_host(self.running.value + self.running.closed)
+        return to_host(self.running.value) + to_host(self.running.closed)
 
     def _wake(self, count: int, bounds: Array, codes_of: CodesOfPick) -> None:
         """Brings the `count` best candidates up to date, or as far as they stay among those. Others sleep."""
@@ -210,11 +213,14 @@ class Candidates:
         weight, picks = self.criterion.weight, self.running.picks
         return weight(picks, self.options) if weight and picks else 0.0
 
-    def _values(self) -> Array:
+    @property
+    def standing(self) -> Standing:
         running = self.running
-        if not running.picks:
-            return running.relevance
-        return running.relevance - running.value * self._weight() if self.criterion.weight else running.value
+        starts_over = not (running.picks or running.by_class)  # the first pick is the most relevant
+        relevance = running.relevance if self.criterion.weight and running.picks else None
+        value = running.relevance if starts_over else running.value
+        closest = running.rivals, running.partners
+        return Standing(value, relevance, self._weight(), running.closed, *closest, running.by_class)
 
     def contenders(self, reference: float, codes_of: CodesOfPick) -> Contenders:
         """Those that tie with the best, where `reference` is at least the best one's in the rule for ties.
@@ -233,23 +239,22 @@ class Candidates:
         ):
             self._wake(count, self._bounds(), codes_of)
         while True:
-            values = self._values() + running.closed
-            best = float(values.max())
-            floor = lowest_tie(best, reference) if best > -np.inf else np.inf
+            leaders = self.group.backend.leaders(self.standing, reference)
+            floor = lowest_tie(leaders.best, reference) if leaders.best > -np.inf else np.inf
             if running.sleepers_bound < floor:
-                return self.describe(self.xp.flatnonzero(values >= floor), values)
+                return self._as_contenders(leaders)
             bounds = self._bounds()  # they may have fallen, with the weights of the classes
             running.sleepers_bound = np.delete(bounds, running.awake).max(initial=-np.inf)
             if running.sleepers_bound >= min(floor, NEARLY * floor):
                 self._wake(count, bounds, codes_of)
                 count *= 2
 
-    def describe(self, features: Array, values: Array | None = None) -> Contenders:
-        features = self.xp.asarray(features)
-        criterion = to_host((self._values() if values is None else values)[features])
-        weight = self._weight()
-        redundancy = to_host(self.running.value[features]) * weight if weight else np.zeros(len(features))
-        return Contenders(to_host(features), criterion, redundancy)
+    def describe(self, feature: int) -> Contenders:
+        return self._as_contenders(self.group.backend.leaders(self.standing, 0, feature))
+
+    def _as_contenders(self, leaders: Leaders) -> Contenders:
+        self._last, weight = leaders, self._weight()
+        return Contenders(leaders.features, leaders.criterion, leaders.value * weight + 0.0)
 
 
 def _refined(condition: Codes, pick: Codes, classes: Contexts) -> Codes:

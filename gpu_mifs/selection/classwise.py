@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, to_host
-from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
+from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
+from gpu_mifs.counting.class_gains import NO_PICK, ClassGains, every_class
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
@@ -14,6 +14,7 @@ from gpu_mifs.selection.candidates import Candidates, CodesOfPick, Running
 from gpu_mifs.selection.evidence import NO_TABLE, Evidence, table_of
 
 MOST_EXPLAINED = 0.9  # of a class's weight, by one pick
+BYTES_PER_PAIR = 16
 PRUNED_AFTER = (4, 16, 64, 256, 1024)  # picks; most gains that reach 0 do so early
 
 
@@ -39,9 +40,10 @@ class ClasswiseCandidates(Candidates):
 
     def __init__(self, group: FeatureGroup, running: Running, options: Options) -> None:
         super().__init__(group, running, options)
+        self._weights: Array | None = None  # a copy on the host
         if running.by_class is None:
             running.by_class = self._first_gains()
-            running.value = running.by_class.weighted_sums(self.xp)
+            running.value = group.backend.weighted_sums(running.by_class)
 
     @property
     def _gains(self) -> ClassGains:
@@ -50,53 +52,60 @@ class ClasswiseCandidates(Candidates):
 
     def _first_gains(self) -> ClassGains:
         xp, classes = self.xp, self.group.classes
-        starts, stops = xp.zeros((2, self.group.shape[1]), np.int64)
-        weights, listed = xp.ones(classes.classes), 0
-        kept_classes, kept_gains = [xp.empty(0, np.int32)], [xp.empty(0)]
+        starts, stops = np.zeros((2, self.group.shape[1]), np.int64)
+        weights, listed, parts = xp.asarray(np.ones(classes.classes)), 0, list[ClassGains]()
         for block, _, counts in self.group.count():
             if classes.classes == 2:
-                offsets, class_ = xp.arange(len(block) + 1), xp.ones(len(block), np.int32)
+                offsets, class_ = every_class(xp, len(block), np.ones(1))
             else:
                 offsets, class_ = counts.telling_classes(classes.unit)
             unknown, rivals = xp.full(len(class_), np.inf), xp.empty(len(class_), np.int32)
             own = ClassGains(offsets[:-1], offsets[1:], class_, unknown, rivals, weights, classes.unit)
-            counts.lower_gains(own, self.group.backend.terms(classes.total), NO_PICK)
-            own = own.pruned(xp)
-            starts[block.backend_index], stops[block.backend_index] = listed + own.starts, listed + own.stops
-            kept_classes.append(own.classes)
-            kept_gains.append(own.gains)
+            counts.lower_gains(own, self.terms, NO_PICK)  # every gain falls, so each gets its rival
+            parts.append(own := own.pruned(xp) if self._prunes(len(class_) + listed) else own)
+            starts[block.features], stops[block.features] = (
+                listed + to_host(own.starts),
+                listed + to_host(own.stops),
+            )
             listed += len(own.gains)
-        pairs = xp.concatenate(kept_classes), xp.concatenate(kept_gains), xp.full(listed, NO_PICK, np.int32)
-        return ClassGains(starts, stops, *pairs, weights, classes.unit)
+        pairs = (
+            _joined(xp, [getattr(own, name) for own in parts], dtype)
+            for name, dtype in (("classes", np.int32), ("gains", np.float64), ("rivals", np.int32))
+        )
+        class_, gains, rivals = pairs
+        return ClassGains(xp.asarray(starts), xp.asarray(stops), class_, gains, rivals, weights, classes.unit)
+
+    def _prunes(self, pairs: int) -> bool:
+        backend = self.group.backend
+        return backend.prunes_gains or BYTES_PER_PAIR * pairs > backend.table_bytes
 
     def reweigh(self, weights: Array) -> None:
-        self.running.by_class = replace(self._gains, weights=self.xp.asarray(weights))
-        if self.running.picks in PRUNED_AFTER:
+        self.running.by_class, self._weights = replace(self._gains, weights=self.xp.asarray(weights)), weights
+        if self.running.picks in PRUNED_AFTER and self._prunes(len(self._gains.gains)):
             self.running.by_class = self._gains.pruned(self.xp)
 
-    def _values(self) -> Array:
-        return self.running.value
-
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
-        own, terms = block.backend_index, self.group.backend.terms(contexts.total)
-        self.running.value[own] = counts.lower_gains(self._gains.of(own), terms, pick)
+        if not counts.absorb(block.backend_features, self.standing, None, self.terms, pick):
+            own = block.backend_index
+            self.running.value[own] = counts.lower_gains(self._gains.of(own), self.terms, pick)
 
     def _bounds(self) -> Array:
-        self.running.value = self._gains.weighted_sums(self.xp)  # the sleepers' had older weights
+        self.running.value = self.group.backend.weighted_sums(self._gains)  # the sleepers' had older weights
         bounds = super()._bounds()
         return np.where(bounds > 0, bounds, -np.inf)  # 0 is final
 
     def evidence(self, feature: int, codes: Codes | None, codes_of: CodesOfPick) -> Evidence:
-        gains, classes = self._gains, self.group.classes
-        own = slice(int(gains.starts[feature]), int(gains.stops[feature]))
-        by_class, main, rival = np.zeros(classes.classes), 0, NO_PICK
-        class_ = to_host(gains.classes[own])
-        by_class[class_] = to_host(gains.gains[own])
+        *_, by_class, rivals = self._closeness(feature)
+        assert by_class is not None and rivals is not None
         if codes is None:
             return NO_TABLE._replace(class_gains=by_class)
-        if by_class.any():
-            # Rounded, so that back ends agree between classes that tie.
-            place = (by_class * to_host(gains.weights))[class_].astype(np.float32).argmax()
-            main, rival = int(class_[place]), int(gains.rivals[own.start + place])
-        table = table_of(classes, codes, None if rival == NO_PICK else codes_of(rival), None, main)
+        weights = to_host(self._gains.weights) if self._weights is None else self._weights
+        # Rounded, so that back ends agree between classes that tie.
+        main = int((by_class * weights).astype(np.float32).argmax())
+        rival = int(rivals[main]) if by_class[main] else NO_PICK
+        table = table_of(self.group, codes, None if rival == NO_PICK else codes_of(rival), None, main)
         return table._replace(main_class=main, class_gains=by_class)
+
+
+def _joined(xp: ArrayModule, parts: list[Array], dtype: type) -> Array:
+    return parts[0] if len(parts) == 1 else xp.concatenate([xp.empty(0, dtype), *parts])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from gpu_mifs._helpers.arrays import Array
+from gpu_mifs.counting.steps import Term
 from gpu_mifs.errors import OptionError
 from gpu_mifs.options import Options
 from gpu_mifs.stats import measures
@@ -22,6 +23,9 @@ class Pair(NamedTuple):
     total: int
     relevance: Array
     options: Options
+
+    def term(self, which: Term) -> Array:
+        return getattr(self, which.name.lower())()
 
     def gain(self) -> Array:
         """I(f;C | s). For mRMR the pick stands in for the class and there is no condition: I(f;s)."""
@@ -56,7 +60,7 @@ class Pair(NamedTuple):
 class Criterion:
     # What the candidates are counted against: the last pick alone, it with the class, or all picks with it.
     against: Literal["nothing", "pick", "pick and class", "all picks"]
-    term: Callable[[Pair], Array] | None
+    term: Term | None
     running: Literal["sum", "min", "last"]  # how the terms of the picks combine
     # The weight with which the running value is taken off the relevance. Without one, it is the criterion.
     weight: Callable[[int, Options], float] | None = None
@@ -73,16 +77,16 @@ CRITERIA = {
         "pick and class", None, "min", starts_at_relevance=True
     ),  # its terms are in classwise.py
     "mim": Criterion("nothing", None, "last", starts_at_relevance=True),
-    "mrmr": Criterion("pick", Pair.gain, "sum", lambda picks, options: 1 / picks),
-    "mifs": Criterion("pick", Pair.gain, "sum", lambda picks, options: options.beta),
-    "cife": Criterion("pick and class", Pair.unshared_redundancy, "sum", lambda picks, options: 1.0),
-    "icap": Criterion("pick and class", Pair.harmful_redundancy, "sum", lambda picks, options: 1.0),
-    "jmi": Criterion("pick and class", Pair.joint_information, "sum"),
-    "jmim": Criterion("pick and class", Pair.joint_information, "min"),
-    "disr": Criterion("pick and class", Pair.normalized_joint_information, "sum"),
-    "njmim": Criterion("pick and class", Pair.normalized_joint_information, "min"),
-    "cmim": Criterion("pick and class", Pair.gain, "min", starts_at_relevance=True),
-    "cmi": Criterion("all picks", Pair.gain, "last"),
+    "mrmr": Criterion("pick", Term.GAIN, "sum", lambda picks, options: 1 / picks),
+    "mifs": Criterion("pick", Term.GAIN, "sum", lambda picks, options: options.beta),
+    "cife": Criterion("pick and class", Term.UNSHARED_REDUNDANCY, "sum", lambda picks, options: 1.0),
+    "icap": Criterion("pick and class", Term.HARMFUL_REDUNDANCY, "sum", lambda picks, options: 1.0),
+    "jmi": Criterion("pick and class", Term.JOINT_INFORMATION, "sum"),
+    "jmim": Criterion("pick and class", Term.JOINT_INFORMATION, "min"),
+    "disr": Criterion("pick and class", Term.NORMALIZED_JOINT_INFORMATION, "sum"),
+    "njmim": Criterion("pick and class", Term.NORMALIZED_JOINT_INFORMATION, "min"),
+    "cmim": Criterion("pick and class", Term.GAIN, "min", starts_at_relevance=True),
+    "cmi": Criterion("all picks", Term.GAIN, "last"),
 }
 
 

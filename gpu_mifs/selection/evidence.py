@@ -1,6 +1,7 @@
 """Whether a pick adds anything beyond chance. docs/significance.md states the test."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from gpu_mifs._helpers.arrays import Array, numbered, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.label_contexts import LabelContexts
+from gpu_mifs.counting.steps import TIE, Triple
+from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.stats.chance import Margin, expected_by_level
-from gpu_mifs.stats.ranking import TIE
 
 # The G test is too bold where cells are empty. One more degree of freedom makes up for that.
 SPARE_SHAPE = 0.5
@@ -32,22 +34,52 @@ class Evidence(NamedTuple):
     class_gains: Array | None = None
     strata: int = 1  # the last axis is stratum * classes + class
     labels: int = 1  # where rows have several, the table is for the best of so many
+    waiting: tuple[Backend, Contexts, Triple] | None = (
+        None  # in place of the cells, until `counted` is called
+    )
 
 
 NO_TABLE = Evidence(np.empty(0), np.empty(0), ())
 
 
 def table_of(
-    classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes | None, label: int | None = None
+    group: FeatureGroup, pick: Codes, rival: Codes | None, partner: Codes | None, label: int | None = None
 ) -> Evidence:
     """With several labels, the table is for `label`, or else for the one that `pick` tells most of."""
+    classes, features = group.classes, (pick, rival, partner)
     if isinstance(classes, LabelContexts):
         label = _best_label(to_host(classes.given(pick).totals[0])) if label is None else label
-        return table_of(classes.of_label(label), pick, rival, partner)._replace(labels=classes.classes - 1)
+        return _table(classes.of_label(label), *features)._replace(labels=classes.classes - 1)
+    if group.backend.can_wait(classes, triple := Triple(features, _shape_of(classes, features))):
+        return NO_TABLE._replace(
+            shape=triple.shape, strata=classes.strata, waiting=(group.backend, classes, triple)
+        )
+    return _table(classes, *features)
+
+
+def counted(tables: list[Evidence]) -> list[Evidence]:
+    """Counts those of some tables, of one group, that were left to be counted together."""
+    if not (asked := [own.waiting for own in tables if own.waiting]):
+        return tables
+    backend, classes, _ = asked[0]
+    found = iter(backend.count_triples(classes, [triple for *_, triple in asked]))
+
+    def filled(table: Evidence) -> Evidence:
+        cells = np.flatnonzero(counts := next(found))
+        return table._replace(cells=cells, counts=counts[cells], waiting=None)
+
+    return [filled(own) if own.waiting else own for own in tables]
+
+
+def _shape_of(classes: Contexts, features: Sequence[Codes | None]) -> tuple[int, ...]:
+    return (*(codes.levels if codes else 1 for codes in features), classes.size)
+
+
+def _table(classes: Contexts, pick: Codes, rival: Codes | None, partner: Codes | None) -> Evidence:
     xp, others = classes.xp, [pick, rival, partner]
-    shape = (*(codes.levels if codes else 1 for codes in others), classes.size)
+    shape = _shape_of(classes, others)
     if math.prod(shape) >= 2**63:  # with so many levels, every row is alone in its cell
-        return table_of(classes, Codes(classes.cells[0] * 0, 1), None, None)
+        return _table(classes, Codes(classes.cells[0] * 0, 1), None, None)
     cells = classes.cells[0].astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
     for axis, codes in enumerate(others):
         if codes:
@@ -98,7 +130,7 @@ class Judge:
     def add(self, feature: int, evidence: Evidence) -> None:
         self._waiting.append(evidence)
         self._ranks.append(int(np.count_nonzero(self._information >= self._information[feature] - TIE)))
-        self._waiting_cells += len(evidence.cells)
+        self._waiting_cells += math.prod(evidence.shape) if evidence.waiting else len(evidence.cells)
         if self._waiting_cells > MOST_WAITING_CELLS:
             self.gained()
 
@@ -112,7 +144,7 @@ class Judge:
 
     def _expected_matches(self) -> Array:
         """For each waiting pick, a p-value times the features that might have stood in its place."""
-        picks = self._waiting
+        picks = counted(self._waiting)
         pick = np.repeat(np.arange(len(picks)), [len(own.cells) for own in picks])
         counts, shapes = np.concatenate([own.counts for own in picks]), np.array([own.shape for own in picks])
         flat, class_ = np.divmod(np.concatenate([own.cells for own in picks]), shapes[pick, CLASS])

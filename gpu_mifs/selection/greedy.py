@@ -11,6 +11,7 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.progress import track
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Codes
+from gpu_mifs.counting.steps import lowest_tie
 from gpu_mifs.errors import OptionError
 from gpu_mifs.inputs.names import find_features
 from gpu_mifs.inputs.schema import Schema, with_date_parts
@@ -20,7 +21,7 @@ from gpu_mifs.selection.candidates import Candidates, Contenders, Running, ready
 from gpu_mifs.selection.classwise import ClassWeights, ClasswiseCandidates
 from gpu_mifs.selection.evidence import Evidence, Judge
 from gpu_mifs.stats.findings import Findings
-from gpu_mifs.stats.ranking import lowest_tie, tie_priority
+from gpu_mifs.stats.ranking import tie_priority
 
 LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
 
@@ -72,7 +73,7 @@ class LocalPool:
         return self.candidates.contenders(reference, self._codes_of)
 
     def describe(self, feature: int) -> Contenders:
-        return self.candidates.describe(np.array([feature]))
+        return self.candidates.describe(feature)
 
     def evidence(self, feature: int, with_table: bool) -> Evidence:
         return self.candidates.evidence(feature, self._codes(feature) if with_table else None, self._codes_of)

@@ -18,8 +18,8 @@ from gpu_mifs.stats.measures import EPSILON, Sums
 BITS_THAT_FIT = 8  # in a sum of n log n, at any number of rows
 
 
-def sums_of(block: Block, contexts: Contexts, counts: Counts) -> Sums:
-    return (LabelSums if contexts.overlaps else Sums)(block, contexts, counts)
+def sums_of(block: Block, contexts: Contexts, counts: Counts, on_host: bool = False) -> Sums:
+    return LabelSums(block, contexts, counts) if contexts.overlaps else Sums(block, contexts, counts, on_host)
 
 
 def against_rest(sums: Sums, code: int) -> Sums:

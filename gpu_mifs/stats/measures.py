@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ArrayModule
+from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.contexts import Contexts
@@ -30,14 +30,24 @@ class Sums:
     block: Block
     contexts: Contexts
     counts: Counts
+    on_host: bool = False  # whether the sums are fetched first, which spares a GPU a dozen launches
+
+    @property
+    def xp(self) -> ArrayModule:
+        """The module of the Shannon measures."""
+        return np if self.on_host else self.contexts.xp
+
+    def _term_sums(self, counts: Counts) -> tuple[Array, Array]:
+        joint, margin = counts.term_sums(self.block.backend.terms(self.contexts.total))
+        return (to_host(joint), to_host(margin)) if self.on_host else (joint, margin)
 
     @cached_property
     def _with_feature(self) -> tuple[Array, Array]:
-        return self.counts.term_sums(self.block.backend.terms(self.contexts.total))
+        return self._term_sums(self.counts)
 
     @cached_property
     def _without_feature(self) -> tuple[Array, Array]:
-        return self.counts.without_levels().term_sums(self.block.backend.terms(self.contexts.total))
+        return self._term_sums(self.counts.without_levels())
 
     fsc = property(lambda self: self._with_feature[0])
     fs = property(lambda self: self._with_feature[1])
@@ -45,7 +55,7 @@ class Sums:
     s = property(lambda self: self._without_feature[1])
 
     @cached_property
-    def _scale(self) -> tuple[Array, Array]:
+    def scale(self) -> tuple[Array, Array]:
         """The bits that one unit of a sum stands for, and the most units that rounding can leave."""
         block, rows = self.block, self.contexts.total
         scale = block.backend.terms(rows).scale
@@ -54,11 +64,11 @@ class Sums:
             return 1 / (scale * rows), int(8 * EPSILON * rows * math.log2(rows) * scale) + rounded_terms
         known = np.maximum(rows - block.hidden_rows, 1)
         noise = (8 * EPSILON * known * np.log2(known) * scale).astype(np.int64) + rounded_terms
-        return block.backend.xp.asarray(1 / (scale * known)), block.backend.xp.asarray(noise)
+        return self.xp.asarray(1 / (scale * known)), self.xp.asarray(noise)
 
     def bits(self, difference: Array) -> Array:
         """A difference of sums that cannot be negative, in bits. Within its rounding error it is 0."""
-        unit, noise = self._scale
+        unit, noise = self.scale
         return difference * unit * (difference > noise)
 
     @cached_property
@@ -69,7 +79,7 @@ class Sums:
     @cached_property
     def chance(self) -> Array:
         """The expectation of `information` under shuffled classes, for a single context."""
-        return self.contexts.xp.asarray(expected_information(self.block, self.counts, self.contexts))[None]
+        return self.xp.asarray(expected_information(self.block, self.counts, self.contexts))[None]
 
     @cached_property
     def feature_entropy(self) -> Array:
@@ -82,7 +92,7 @@ class Sums:
 
 def score(sums: Sums, measure: str, order: float, side: str) -> Array:
     """Returns the measure, in an array of contexts by features. `corrected_mi` takes a single context."""
-    xp = sums.contexts.xp
+    xp = sums.xp
     if 0 < abs(order - 1) < NEAR_SHANNON:
         return _near_shannon(sums, order, side)
     if order != 1:

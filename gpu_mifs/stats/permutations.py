@@ -8,11 +8,11 @@ from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
 from gpu_mifs._helpers.progress import track
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.counting.contexts import Contexts
+from gpu_mifs.counting.steps import lowest_tie
 from gpu_mifs.options import Options
 from gpu_mifs.packing.group import FeatureGroup
 from gpu_mifs.stats import labels
 from gpu_mifs.stats.findings import Findings, PValues
-from gpu_mifs.stats.ranking import lowest_tie
 
 PILOT = 16  # extra shuffles that give each feature's null mean and spread; they are not part of the test
 MOST_SHARED = 32  # shuffles in one pass over the data

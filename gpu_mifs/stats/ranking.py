@@ -5,16 +5,7 @@ import heapq
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-
-TIE = 1e-12
-
-
-def lowest_tie(best: Array, reference: Array) -> Array:
-    """Returns the lowest score that ties with `best`.
-
-    `reference` sets the scale of rounding errors: 1 for Shannon scores, or else the relevance of `best`.
-    """
-    return best - TIE * (abs(best) + reference)
+from gpu_mifs.counting.steps import lowest_tie
 
 
 def tie_priority(information: Array, ties: str) -> Array:

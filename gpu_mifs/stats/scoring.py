@@ -27,7 +27,12 @@ def score_features(
     for block, counts, is_scored, words in _counted(group, with_words):
         if is_scored:
             scored.append(
-                (block.features, _findings(labels.sums_of(block, classes, counts), options, with_chance))
+                (
+                    block.features,
+                    _findings(
+                        labels.sums_of(block, classes, counts, options.alpha == 1), options, with_chance
+                    ),
+                )
             )
         if len(words):
             overall = counts.without_conditions() if classes.strata > 1 else counts
@@ -81,7 +86,7 @@ def _top_classes(block: Block, counts: Counts, words: Array, classes: Contexts) 
     """Returns `present` and `top_class` for the `words` of a batch, and their rows in that class."""
     slots = slice(None) if len(words) == block.slots.total else block.slot_offsets[words]
     top, top_rows = (to_host(own)[slots] for own in counts.top_classes(block.backend.terms(classes.total)))
-    present = to_host(counts.slot_rows)[slots].astype(np.int64)
+    present = counts.host_slot_rows[slots].astype(np.int64)
     # A word that is equally frequent in all classes speaks for none.
     leans = top_rows.astype(np.int64) * classes.total > present * classes.class_rows[top]
     return present, np.where(leans, top, -1).astype(np.int32), top_rows
@@ -95,7 +100,7 @@ def _rates(in_class: Array, present: Array, class_rows: Array, rows: int) -> tup
 
 def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
     """Turns the sums of one batch into its findings, on the host. A feature with no usable row scores NaN."""
-    block, all_rows, slot_rows = sums.block, sums.contexts.total, to_host(sums.counts.slot_rows)
+    block, all_rows, slot_rows = sums.block, sums.contexts.total, sums.counts.host_slot_rows
     rows, offsets = all_rows - block.hidden_rows, block.slot_offsets
     has_level_zero = ragged_sums(slot_rows, offsets) < all_rows
 

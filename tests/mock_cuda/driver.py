@@ -53,6 +53,7 @@ def _handle(address, items, item):
 
 
 def cuModuleLoadData(module, image):
+    runtime.counts["compilations"] += 1  # or a module from CuPy's cache, which a first run would compile
     _handle(module, _modules, ptx.load(ctypes.string_at(image).decode()))
 
 

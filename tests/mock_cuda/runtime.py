@@ -26,11 +26,11 @@ ATTRIBUTES = {
 }
 DIRT = 0xFF  # fills new memory; it reads as NaN, -1 or the largest unsigned number
 ALIGNMENT = 512
-DEVICE_TO_HOST, DEVICE_MEMORY = 2, 2  # of cudaMemcpyKind and cudaMemoryType
+HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_MEMORY = 1, 2, 2  # of cudaMemcpyKind and cudaMemoryType
 OUT_OF_MEMORY = 2
 
 # What tests may read.
-counts = Counter()  # "launches", "syncs" and "bytes_to_host"
+counts = Counter()  # "launches", "syncs", "compilations", "bytes_to_host" and "bytes_to_device"
 devices_set = []  # each device that a thread was switched to, which opens a context on it
 
 _allocations = {}  # by address: the buffer and its device, or None for pinned memory
@@ -144,6 +144,7 @@ def cudaMemcpy(target, source, size, kind: int):
         return INVALID_VALUE
     ctypes.memmove(target, source, size)
     counts["bytes_to_host"] += size * (kind == DEVICE_TO_HOST)
+    counts["bytes_to_device"] += size * (kind == HOST_TO_DEVICE)
 
 
 def cudaMemset(target, value: int, size):

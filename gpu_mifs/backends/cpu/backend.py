@@ -25,6 +25,7 @@ from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.counting.top_classes import rows_in, word_logs
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
 MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster
@@ -363,10 +364,13 @@ class NumbaBackend(Backend):
         self._run(reducing.merge_slots, shares, counts, target.astype(np.int32, copy=False), merged)
         return merged
 
-    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
+    def top_classes(
+        self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
+    ) -> tuple[Array, Array]:
         top, shares = np.zeros(counts.shape[1], np.int32), self._shares(counts.shape[1], counts.size)
-        self._run(reducing.top_classes, shares, counts, terms.table, terms.scale, word_logs, class_logs, top)
-        return top
+        logs = word_logs(terms, slot_rows), class_logs
+        self._run(reducing.top_classes, shares, counts, terms.table, terms.scale, *logs, top)
+        return top, rows_in(counts, top)
 
     def count_plane_pairs(self, left: Array, right: Array, class_words: Array) -> Array:
         counts = np.zeros((left.shape[1], len(class_words) - 1, right.shape[1]), np.int32)

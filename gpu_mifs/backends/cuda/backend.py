@@ -9,21 +9,23 @@ from gpu_mifs._helpers.arrays import (
     Array,
     ArrayModule,
     batches_within,
+    copy_to_start,
     offsets_of,
     on_device,
     ranges,
     value_dtype,
 )
-from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
+from gpu_mifs.backends.base import MOST_TALLIED, Item, Result
 from gpu_mifs.backends.cuda import plans
 from gpu_mifs.backends.cuda.keys import values_of_keys
-from gpu_mifs.backends.cuda.launch import Launcher, signatures
+from gpu_mifs.backends.cuda.launch import signatures
+from gpu_mifs.backends.cuda.lines import Lines
 from gpu_mifs.backends.cuda.plans import DIGITS, THREADS, WARP, blocks_for, row_tiles
+from gpu_mifs.backends.cuda.steps import Steps
 from gpu_mifs.backends.cuda.streams import Streams
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.counting.batch import Batch
-from gpu_mifs.counting.class_gains import CHANCE_NOISE, ClassGains
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN
 from gpu_mifs.counting.layouts import BitPlanes, Compressed, DenseCodes, SparseCodes
@@ -33,13 +35,13 @@ from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 
 
-class CudaBackend(Backend):
+class CudaBackend(Lines, Steps):
     name = "cuda"
     table_bytes = 2**28
     batch_bytes = 2**30
     batch_codes = 2**38
     codes_per_call = 2**28
-    transposing_bytes = 40  # it sorts, and the sort needs a second copy of its keys and their order
+    prunes_gains = False  # its kernel passes over those gains, and pruning would take a dozen launches
     row_alignment = plans.DENSE_ROWS
     most_plane_levels = 3  # popcount runs at a fraction of the speed of other instructions
     pair_cells = 2**26
@@ -47,10 +49,8 @@ class CudaBackend(Backend):
     shared_counters = plans.SHARED_COUNTERS
 
     def __init__(self, xp: ArrayModule) -> None:
-        """`xp` is CuPy."""
-        super().__init__()
-        self.xp, self.launch, self.streams = xp, Launcher(xp), Streams(xp)
-        self.blocks = xp.cuda.Device().attributes["MultiProcessorCount"] * plans.BLOCKS_PER_PROCESSOR
+        super().__init__(xp)
+        self.streams = Streams(xp)
 
     def describe(self) -> str:
         device = self.xp.cuda.Device()
@@ -125,12 +125,15 @@ class CudaBackend(Backend):
             return None
         xp, features, slots = self.xp, len(columns.starts), 2 << limit.bit_length()
         grid, values = self._in_pieces(columns)
-        keys = xp.full((features, slots + 1), -1, np.int64).view(np.uint64)
+        keys = xp.empty((features, slots + 1), np.uint64)
+        keys.data.memset_async(0xFF, keys.nbytes)
         counts, overflowed = xp.zeros(keys.shape, np.uint32), xp.zeros(features, np.int32)
         self.launch("tally", grid, THREADS, *values, slots, keys, counts, overflowed)
-        listed = xp.flatnonzero((counts > 0) & (overflowed == 0)[:, None])
-        keys, counts = keys.reshape(-1)[listed].get(), counts.reshape(-1)[listed].get()
-        feature = listed.get() // (slots + 1)
+        tallied = np.flatnonzero(overflowed.get() == 0)
+        own = slice(tallied[0], tallied[-1] + 1) if len(tallied) else slice(0, 0)
+        keys, counts = (array[own].get()[tallied - own.start] for array in (keys, counts))
+        place, slot = np.nonzero(counts)
+        keys, counts, feature = keys[place, slot], counts[place, slot], tallied[place]
         order, offsets = np.lexsort((keys, feature)), offsets_of(np.bincount(feature, minlength=features))
         values = values_of_keys(keys[order], columns.values.dtype)
         return Runs(values, counts[order].astype(np.int64), offsets).distinct(limit)
@@ -179,40 +182,14 @@ class CudaBackend(Backend):
             out,
         )
 
-    def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
-        lines, faults = len(matrix.pointers) - 1, self.xp.zeros(2, np.int32)
-        self.launch(
-            "check_indices",
-            (blocks_for(lines * WARP),),
-            THREADS,
-            matrix.pointers,
-            lines,
-            matrix.indices,
-            size,
-            faults,
-        )
-        return IndexCheck(*(faults.get() == 0).tolist())
-
-    def _planes(self, codes: Array, rows: int, columns: Array, offsets: Array, lowest: int) -> Array:
-        planes = self.xp.empty((int(offsets[-1]), blocks_for(rows, 4 * WARP) * 4), np.uint32)
-        grid = len(columns), row_tiles(len(columns), rows, 4 * THREADS, self.blocks)
-        features = self.xp.asarray(columns), self.xp.asarray(offsets)
-        self.launch(
-            "make_planes",
-            grid,
-            THREADS,
-            codes,
-            codes.shape[1],
-            rows,
-            *features,
-            lowest,
-            planes.shape[1],
-            planes,
-        )
-        return planes
-
     def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
-        return self._planes(block.layout.codes, block.layout.rows, block.columns, block.slot_offsets, 1), None
+        codes, rows = block.layout.codes, block.layout.rows
+        planes = self.xp.empty((block.slots.total, plans.plane_words(rows)), np.uint32)
+        self.launch(
+            "make_planes", (len(block), row_tiles(len(block), rows, 4 * THREADS, self.blocks)), THREADS,
+            codes, codes.shape[1], rows, block.backend_columns, block.slots.offsets, planes.shape[1], planes,
+        )  # fmt: skip
+        return planes, None
 
     def count_dense(self, block: Batch[DenseCodes], contexts: Contexts) -> Array:
         counts, planes = self._zero_counts(block, contexts), block.layout.planes
@@ -242,12 +219,17 @@ class CudaBackend(Backend):
             self._count_columns(block, contexts, counts)
         return counts
 
+    def count_moved(self, block: Batch[SparseCodes], contexts: Contexts, parent_counts: Array) -> Array:
+        counts = self._zero_counts(block, contexts)
+        copy_to_start(counts, self.xp.ascontiguousarray(parent_counts))
+        self._count_rows(block, self.by_row(block.layout), contexts, counts, len(parent_counts))
+        return counts
+
     def _count_planes(
         self, block: Batch[DenseCodes], planes: BitPlanes, contexts: Contexts, counts: Array
     ) -> None:
-        cells = self._planes(
-            contexts.cells, block.layout.rows, np.zeros(1, np.int64), offsets_of([contexts.size]), 0
-        )
+        cells = (contexts.layout or self._lay_out(contexts, None, None, None, contexts.size)).planes
+        assert cells is not None
         plane_of_slot = self.xp.asarray(ranges(planes.first_plane[block.columns], block.levels - 1)[0])
         slots, words = block.slots.total, cells.shape[1]
         grid = slots, row_tiles(slots, words, 16 * THREADS, self.blocks)
@@ -264,8 +246,9 @@ class CudaBackend(Backend):
         beyond: Array | None = None,
     ) -> None:
         rows, stride, size = layout.rows, layout.codes.shape[1], contexts.size
-        cells = self.xp.empty((len(contexts), stride), np.uint8 if size <= 256 else np.int32)
-        cells[:, :rows] = contexts.cells
+        if (cells := contexts.layout and contexts.layout.as_bytes) is None:
+            cells = self.xp.empty((len(contexts), stride), np.uint8 if size <= 256 else np.int32)
+            cells[:, :rows] = contexts.cells
         arguments = (
             layout.codes,
             stride,
@@ -295,23 +278,30 @@ class CudaBackend(Backend):
         )  # fmt: skip
 
     def _count_rows(
-        self, block: Batch[SparseCodes], matrix: Compressed, contexts: Contexts, counts: Array
+        self,
+        block: Batch[SparseCodes],
+        matrix: Compressed,
+        contexts: Contexts,
+        counts: Array,
+        parent_cells: int = 0,
     ) -> None:
         rows, held = (
             contexts.cells.shape[1],
-            None if contexts.held is None else contexts.held.astype(np.int32),
+            None if contexts.held is None else contexts.held.astype(np.int32, copy=False),
         )
         self.launch(
             "count_rows", (blocks_for(rows * WARP),), THREADS, matrix.pointers, matrix.indices,
             matrix.data, block.first_slots, held, contexts.units,
-            contexts.cells, rows, block.slots.total, counts,
+            contexts.cells, rows, block.slots.total, parent_cells, counts,
         )  # fmt: skip
 
     def _count_columns(self, block: Batch[SparseCodes], contexts: Contexts, counts: Array) -> None:
         xp, matrix, size = self.xp, self.by_column(block.layout), len(contexts) * contexts.size
-        pointers = matrix.pointers.get()
+        pointers = block.layout.column_starts
         pieces = self._pieces(pointers[block.columns], pointers[block.columns + 1], len(contexts))
-        keys = xp.ascontiguousarray(contexts.cells.T + xp.arange(0, size, contexts.size, dtype=np.int32))
+        keys = contexts.cells
+        if len(contexts) > 1:
+            keys = xp.ascontiguousarray(keys.T + xp.arange(0, size, contexts.size, dtype=np.int32))
         room = min((block.most_levels - 1) * size, self.shared_counters)
         self.launch(
             "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices,
@@ -319,36 +309,47 @@ class CudaBackend(Backend):
             block.slots.offsets, keys, len(contexts), size, block.slots.total, room, counts, shared=4 * room,
         )  # fmt: skip
 
-    def _teams(self, tables: Tables) -> tuple[tuple[int], tuple[Array | int, ...]]:
-        """The grid of a reduction, and the arguments that say which threads take which table."""
-        slots = tables.slots
-        count = len(tables.counts) * len(slots.ends)
-        team = 1 if count >= self.blocks * WARP // 4 else WARP
-        return (blocks_for(count * team),), (slots.offsets, slots.ends, len(slots.ends), count, team)
-
-    def joint_terms(self, tables: Tables, terms: Terms) -> Array:
-        """The sums of n log n over level x condition x class."""
-        grid, teams = self._teams(tables)
-        sums = self.xp.empty((len(tables.counts), len(tables.slots.ends)), np.int64)
-        self.launch(
-            "sum_terms", grid, THREADS, tables.counts, tables.totals, math.prod(tables.totals.shape[1:]),
-            *teams,
-            terms.table, len(terms.table), terms.scale, sums,
-        )  # fmt: skip
-        return sums
-
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:
-        joint = self.joint_terms(tables, terms)
-        return joint, joint if tables.totals.shape[2] == 1 else self.joint_terms(
-            tables.without_classes(), terms
+        grid, teams = self._teams(tables)
+        sums = self.xp.empty((2, len(tables.counts), len(tables.slots.ends)), np.int64)
+        self.launch("sum_terms", grid, THREADS, *teams, terms.table, len(terms.table), terms.scale, sums)
+        return sums[0], sums[1]
+
+    def merged_slots(self, counts: Array, target: Array, slots: int) -> Array:
+        merged, target = (
+            self.xp.zeros((len(counts), slots), np.int32),
+            self.xp.asarray(target.astype(np.int32)),
         )
+        self.launch(
+            "merge_slots",
+            (blocks_for(counts.size),),
+            THREADS,
+            counts,
+            counts.size,
+            target,
+            len(target),
+            slots,
+            merged,
+        )
+        return merged
+
+    def top_classes(
+        self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
+    ) -> tuple[Array, Array]:
+        found = self.xp.empty((2, len(slot_rows)), np.int32)
+        self.launch(
+            "top_classes", (blocks_for(len(slot_rows)),), THREADS, counts, *counts.shape, slot_rows, class_logs,
+            terms.table, len(terms.table), terms.scale, found,
+        )  # fmt: skip
+        top, rows = found.get()
+        return top, rows
 
     def norms(self, tables: Tables, order: float, side: str) -> Norms:
         grid, teams = self._teams(tables)
         shape = len(tables.counts), len(tables.slots.ends)
         norms = Norms(self.xp.empty(shape, np.int64), self.xp.empty(shape), self.xp.empty(shape))
         self.launch(
-            "sum_norms", grid, THREADS, tables.counts, tables.totals, *tables.totals.shape[1:], *teams,
+            "sum_norms", grid, THREADS, *teams,
             order, order == math.inf, side == "class", MAX_GROWTH, *norms,
         )  # fmt: skip
         return norms
@@ -395,14 +396,3 @@ class CudaBackend(Backend):
         margins = self.xp.asarray(np.stack([a, b, n]))
         self.launch("expected_terms", (blocks_for(len(a)),), THREADS, margins, len(a), *limits, terms)
         return terms.get()
-
-    def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
-        merged, sums = tables.without_classes(), self.xp.empty(len(gains.starts))
-        self.launch(
-            "lower_gains", (blocks_for(len(sums) * WARP),), THREADS,
-            tables.counts, tables.totals, merged.counts, merged.totals, *tables.totals.shape[1:],
-            tables.slots.offsets, len(sums), terms.table, len(terms.table), terms.scale,
-            gains.starts, gains.stops, gains.classes, gains.gains, gains.rivals, gains.weights,
-            gains.unit, pick, CHANCE_NOISE, sums,
-        )  # fmt: skip
-        return sums

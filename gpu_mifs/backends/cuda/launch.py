@@ -21,6 +21,7 @@ TEMPLATE_TYPES = {
     "Code": ("u8", "u16", "int"),
     "Cell": ("u8", "int"),
     "Index": ("int", "i64"),
+    "Small": ("u8", "u16"),
     "Word": ("u8", "u16", "u32", "u64"),
 }
 NULL = np.uint64(0)
@@ -61,11 +62,12 @@ def signatures() -> dict[str, Signature]:
 
 
 class Launcher:
-    """Compiles each template instance when it is first launched."""
+    """Compiles a template instance when it is first launched, with the others of its file and its types."""
 
     def __init__(self, xp: ArrayModule) -> None:
         self.xp = xp
         self.compiled: dict[str, Any] = {}
+        self._modules: dict[str, Any] = {}  # by the instances in them
         self.launches = Counter[str]()  # by kernel
 
     def __call__(
@@ -101,7 +103,19 @@ class Launcher:
             return
         instance = signature.instance(name, types)
         if instance not in self.compiled:
-            module = self.xp.RawModule(code=signature.source, options=OPTIONS, name_expressions=[instance])
-            self.compiled[instance] = module.get_function(instance)
+            self.compiled[instance] = self._module_with(name, types).get_function(instance)
         self.launches[name] += 1
         self.compiled[instance](tuple(map(int, grid)), (threads,), tuple(passed), shared_mem=int(shared))
+
+    def _module_with(self, name: str, types: dict[str, str]) -> Any:
+        """Starting the compiler costs more than a small kernel, so kernels that a job will need go together."""
+        signature = signatures()[name]
+        if (instance := signature.instance(name, types)) not in self._modules:
+            neighbours = [
+                own.instance(other, types)
+                for other, own in signatures().items()
+                if own.source == signature.source
+            ]
+            module = self.xp.RawModule(code=signature.source, options=OPTIONS, name_expressions=neighbours)
+            self._modules = dict.fromkeys(neighbours, module) | self._modules
+        return self._modules[instance]

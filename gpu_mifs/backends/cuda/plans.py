@@ -19,11 +19,18 @@ MOST_RANKS, DIGITS = 32, 256
 MOST_PLANE_CELLS = 8
 TRANSPOSE_TILE, TRANSPOSE_THREADS = 64, 256
 ENCODE_THREADS = 256
+LINE_THREADS, SCATTERED = 256, 4096
+LEADER_THREADS = 1024
 PAIR_THREADS, PAIR_SLOTS = 256, 64  # TEAM * TEAM and TEAM * OWN in pairs.cu
 
 
 def blocks_for(items: int, per_block: int = THREADS) -> int:
     return -(-items // per_block)
+
+
+def plane_words(rows: int) -> int:
+    """Returns the 32-bit words of a bit plane, which is read four words at a time."""
+    return blocks_for(rows, 4 * WARP) * 4
 
 
 def pieces(starts: Array, stops: Array, blocks: int, weight: int = 1) -> Array:

@@ -71,10 +71,10 @@ def require_known_answer(backend: CudaBackend) -> None:
     xp, only = backend.xp, np.zeros(1, np.int64)
     layout = DenseCodes(xp.asarray(codes.astype(np.uint8)[None]), len(codes))
     block = Batch(layout, only, only, only + 2, only)
-    counts = backend.count_dense(block, Contexts.of(xp.asarray(classes), 2))
+    counts = backend.count_dense(block, backend.laid_out(Contexts.of(xp.asarray(classes), 2)))
     totals, terms = xp.asarray(table.sum(axis=1, dtype=np.int32)), backend.terms(len(codes))
     tables = Tables(backend, counts[:, None], totals[None, None], block.slots)
-    found = int(backend.joint_terms(tables, terms).get()[0, 0]) / terms.scale
+    found = int(backend.term_sums(tables, terms)[0].get()[0, 0]) / terms.scale
     known = sum(count * math.log2(count) for count in table.ravel().tolist())
     if not math.isclose(found, known, rel_tol=1e-13):
         raise BackendError(f"it computed {found!r} where {known!r} is right; check the driver and the card")

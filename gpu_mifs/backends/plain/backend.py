@@ -22,6 +22,7 @@ from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
+from gpu_mifs.counting.top_classes import evidence, rows_in, word_logs
 
 STEP = 2**18  # values at a time, so that temporaries stay small
 MOST_THREADS = 4  # more would mostly wait for the interpreter's lock
@@ -70,9 +71,8 @@ class NumpyBackend(Backend):
             rising[own - own[0]] = True
             return part.view(f"u{part.itemsize}").max(initial=0) < size, bool(rising.all())
 
-        return IndexCheck(
-            *map(all, zip(*self._each(survey, batches_within(np.diff(pointers), STEP)), strict=True))
-        )
+        in_range, no_repeats = zip(*self._each(survey, batches_within(np.diff(pointers), STEP)), strict=True)
+        return IndexCheck(all(in_range), all(no_repeats))
 
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         from scipy import sparse
@@ -164,13 +164,30 @@ class NumpyBackend(Backend):
             tables, lambda part, own: [reductions.lower_gains(part, gains.of(own), terms, pick)]
         )[0]
 
-    def top_classes(self, counts: Array, terms: Terms, word_logs: Array, class_logs: Array) -> Array:
-        def find(slots: slice) -> Array:
-            return Backend.top_classes(self, counts[:, slots], terms, word_logs[slots], class_logs)
+    def merged_slots(self, counts: Array, target: Array, slots: int) -> Array:
+        columns = np.arange(len(target), dtype=np.int32)
+        source = np.full(slots + 1, -1, np.int32)  # most slots get exactly one column, which is just copied
+        source[target] = columns
+        merged = counts.take(np.maximum(source[:-1], 0), axis=1)
+        merged[:, np.flatnonzero(source[:-1] < 0)] = 0
+        others = np.flatnonzero((target >= 0) & (source[target] != columns))
+        places = np.arange(len(counts))[:, None] * slots + target[others]
+        np.add.at(merged.reshape(-1), places.ravel(), counts.take(others, axis=1).ravel())
+        return merged
+
+    def top_classes(
+        self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
+    ) -> tuple[Array, Array]:
+        logs, top = word_logs(terms, slot_rows), np.empty(len(slot_rows), np.int32)
+
+        def find(slots: slice) -> None:
+            top[slots] = np.maximum(
+                evidence(terms, counts[:, slots], logs[slots], class_logs[:, None]), 0
+            ).argmax(axis=0)
 
         step = max(reductions.CELLS_AT_ONCE // len(counts), 1)
-        parts = self._each(find, [slice(start, start + step) for start in range(0, counts.shape[1], step)])
-        return np.concatenate([np.empty(0, np.int64), *parts])
+        self._each(find, [slice(start, start + step) for start in range(0, len(top), step)])
+        return top, rows_in(counts, top)
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
         terms, shares = np.empty(len(a)), min(self.threads, MOST_THREADS, len(a) // LEAST_SHARED_TERMS + 1)
