@@ -1,14 +1,19 @@
 """Time gpu_mifs beside its rivals and print Markdown tables. Needs the package's `test` extra."""
 
 import argparse
+import compileall
 import sys
 import traceback
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 
+import gpu_mifs
 from bench import report
 from bench.groups import all_cases
 from bench.harness import Case, Row, Scale, Unavailable
+
+RESULTS = Path(__file__).with_name("results")
 
 
 def main() -> int:
@@ -17,6 +22,7 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*", metavar="GROUP-or-CASE", help="a group, or part of a name")
     parser.add_argument("--scale", type=float, default=1.0, help="size of the inputs; 0.01 is a smoke run")
     parser.add_argument("--list", action="store_true", help="print the cases' names and stop")
+    parser.add_argument("--save", action="store_true", help="also write each group's page in bench/results")
     arguments = parser.parse_args()
 
     cases = all_cases()
@@ -29,14 +35,24 @@ def main() -> int:
         print(*names, sep="\n")
         return 0
 
-    print(report.environment(arguments.scale))
+    groups = {group_of(name) for name in names}
+    if arguments.save and any(group_of(name) in groups for name in cases.keys() - wanted):
+        parser.error("--save takes whole groups")
+
+    compileall.compile_dir(Path(gpu_mifs.__file__).parent, quiet=2)  # as an installation does
+    print(environment := report.environment(arguments.scale))
     failed = False
     for group, members in groupby(names, key=group_of):
-        print(report.heading(group))
+        print(heading := report.heading(group))
+        page = [f"Written by `python -m bench --save {group}`.\n", environment, heading]
         for name in members:
             for row in rows_of(name, cases[name], Scale(arguments.scale)):
-                print(report.line(row), flush=True)
+                page.append(report.line(row))
+                print(page[-1], flush=True)
                 failed |= row.failed
+        if arguments.save:
+            RESULTS.mkdir(exist_ok=True)
+            (RESULTS / f"{group}.md").write_text("\n".join(page) + "\n", encoding="utf-8")
     return int(failed)
 
 

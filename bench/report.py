@@ -1,5 +1,6 @@
 """The report, in Markdown."""
 
+import math
 import os
 import platform
 import re
@@ -39,24 +40,28 @@ def table_head(*titles: str) -> str:
 
 
 def heading(group: str) -> str:
-    return f"\n## {group}\n\n" + table_head("Work", "Ours", "Rival", "Theirs", "Ratio", "Target", "Result")
+    titles = "Work", "Ours", "Rival", "Theirs", "Theirs / ours", "At least", "Result"
+    return f"\n## {group}\n\n" + table_head(*titles)
 
 
 def line(row: Row) -> str:
-    at_most = isinstance(row.target, AtMost)
+    """Every ratio is theirs over ours, so that higher is better. A target to stay within is turned too."""
     ratio = target = verdict = ""
     if row.target:
-        target = f"{'at most' if at_most else 'at least'} {row.target.factor:.3g}x"
+        least = 1 / row.target.factor if isinstance(row.target, AtMost) else row.target.factor
+        target = _times(least)
     if row.ours is not None and row.theirs:
-        value = row.ours / row.theirs if at_most else row.theirs / row.ours
-        figure = f"{value:.3g}" if value < 100 else f"{value:,.0f}"
-        ratio = f"{figure}x {'theirs' if at_most else 'as fast'}"
+        value = row.theirs / row.ours if row.ours > 0 else math.inf
+        ratio = _times(value)
         if row.target:
-            met = value <= row.target.factor if at_most else value >= row.target.factor
-            verdict = "met" if met else "**missed**"
+            verdict = "met" if value >= least else "**missed**"
     ours, theirs = (amount(value, row.in_bytes) for value in (row.ours, row.theirs))
     result = "; ".join(filter(None, [verdict, row.note[:200]]))
     return cells(row.work, ours, row.rival, theirs, ratio, target, result)
+
+
+def _times(value: float) -> str:
+    return f"{value:.3g}x" if value < 100 else f"{value:,.0f}x"
 
 
 def amount(value: float | None, in_bytes: bool = False) -> str:

@@ -206,8 +206,8 @@ class Options:
             raise OptionError("given must name columns of X, each once; to control for an array, add it to X")
         if isinstance(self.sample_weight, Mapping):
             raise OptionError(
-                "sample_weight must have a weight for each row; scikit-learn's compute_sample_weight makes those "
-                "from the weights of classes"
+                "sample_weight must have a weight for each row; scikit-learn's compute_sample_weight "
+                "makes those from the weights of classes"
             )
         for name in ("drop", "text"):
             if both := set(listed(name, getattr(self, name))).intersection(self.given):

@@ -1,4 +1,4 @@
-"""What `backend="auto"` compiles, and what it leaves to NumPy. Each test needs a process with an empty cache."""
+"""What `backend="auto"` compiles and what it leaves to NumPy, in processes with an empty cache."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""What jobs ask of a GPU beside their kernels' work: launches, waits, compilations and passes over the data."""
+"""What jobs ask of a GPU beside arithmetic: launches, waits, compilations and passes over the data."""
 
 import subprocess
 import sys

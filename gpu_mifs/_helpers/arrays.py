@@ -143,7 +143,7 @@ def as_slice(places: Array) -> Array | slice:
 
 
 def copy_to_start(target: Array, source: Array) -> None:
-    """Copies a contiguous array to the start of another of its type. CuPy's assignment may launch a kernel."""
+    """Copies a contiguous array to the start of another of its type, with no kernel launch on a GPU."""
     if on_device(target):
         target.data.copy_from_device_async(source.data, source.nbytes)
     else:

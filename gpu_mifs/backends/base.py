@@ -220,7 +220,7 @@ class Backend(ABC):
     def make_planes(
         self, block: Batch[DenseCodes], classes: Contexts | None
     ) -> tuple[Array, Array | None] | None:
-        """Returns a bit plane for each slot and the order of the rows in them, or None if it has no planes."""
+        """Returns a bit plane for each slot and the order of the rows in them, or None without planes."""
         return None
 
     @abstractmethod
@@ -256,7 +256,7 @@ class Backend(ABC):
     def top_classes(
         self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
     ) -> tuple[Array, Array]:
-        """For each slot of `counts` (classes by slots), the first class with the most evidence, and its rows."""
+        """For each slot of `counts` (classes by slots), the class with the most evidence, and its rows."""
 
     # Greedy steps. On a GPU each is one launch.
 
@@ -283,7 +283,7 @@ class Backend(ABC):
         terms: Terms,
         pick: int,
     ) -> bool:
-        """Applies `update`, or else lowers the gains by class, for these features. False leaves it to the caller."""
+        """Applies `update`, or else lowers the gains by class. Returns False to leave it to the caller."""
         return False
 
     def weighted_sums(self, gains: ClassGains) -> Array:

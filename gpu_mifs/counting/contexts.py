@@ -127,7 +127,7 @@ class Contexts:
         return merged
 
     def with_classes(self, given: "Contexts") -> "Contexts":
-        """From this context without classes, and it `given` a feature, makes that feature's levels the classes."""
+        """Makes a feature's levels the classes, from this classless context `given` that feature."""
         if self.strata == 1:
             return given.conditions_as_classes()
         levels, count = given.in_every_row().cells // self.strata, given.conditions // self.strata
@@ -143,7 +143,7 @@ class Contexts:
 
     @property
     def layout(self) -> CellLayout | None:
-        """What a GPU made along with the cells. A context that is derived from this one does not inherit it."""
+        """Keeps what a GPU made along with the cells. A derived context does not inherit it."""
         return self.__dict__.get("_layout")
 
     def with_layout(self, layout: CellLayout) -> "Contexts":

@@ -22,7 +22,7 @@ def lowest_tie(best: Array, reference: Array) -> Array:
 
 
 class Term(IntEnum):
-    """What a criterion takes from each pick. The methods of `Pair` in selection/criteria.py have the formulas."""
+    """What a criterion takes from each pick. `Pair` in selection/criteria.py has the formulas."""
 
     GAIN = 0
     UNSHARED_REDUNDANCY = 1
@@ -66,7 +66,7 @@ class Standing(NamedTuple):
 
 
 class Update(NamedTuple):
-    """How the tables against one pick change a `Standing` that has no gains by class, under Shannon's measure."""
+    """How the tables against a pick change a `Standing` without gains by class, in Shannon bits."""
 
     term: Term
     combining: str

@@ -94,7 +94,8 @@ class Candidates:
         self.xp, self.criterion = group.backend.xp, CRITERIA[options.method]
         for name in ("relevance", "value", "closed", "f", "fc"):
             setattr(running, name, self.xp.asarray(getattr(running, name)))
-        if running.rivals is None and self.criterion.term and self.criterion.against != "all picks":
+        has_term = self.criterion.term is not None
+        if running.rivals is None and has_term and self.criterion.against != "all picks":
             running.rivals = Closest.none(self.xp, len(running.value))
             running.partners = (
                 Closest.none(self.xp, len(running.value)) if self.criterion.seeks_partners else None

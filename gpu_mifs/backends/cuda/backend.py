@@ -338,7 +338,8 @@ class CudaBackend(Lines, Steps):
     ) -> tuple[Array, Array]:
         found = self.xp.empty((2, len(slot_rows)), np.int32)
         self.launch(
-            "top_classes", (blocks_for(len(slot_rows)),), THREADS, counts, *counts.shape, slot_rows, class_logs,
+            "top_classes", (blocks_for(len(slot_rows)),), THREADS,
+            counts, *counts.shape, slot_rows, class_logs,
             terms.table, len(terms.table), terms.scale, found,
         )  # fmt: skip
         top, rows = found.get()

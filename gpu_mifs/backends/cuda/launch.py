@@ -95,7 +95,7 @@ class Launcher:
                     f"the data is on GPU {holder}, but the current one is GPU {current}; "
                     f"make the call inside `with cupy.cuda.Device({holder}):`"
                 )
-            given = _TYPE_NAMES.get(argument.dtype, str(argument.dtype))
+            given = _TYPE_NAMES.get(argument.dtype) or str(argument.dtype)
             if given not in TEMPLATE_TYPES.get(kind, (kind,)) or types.setdefault(kind, given) != given:
                 raise TypeError(f"argument {place} of {name} holds {given}, which is not its {kind}")
             passed.append(argument)
@@ -108,7 +108,7 @@ class Launcher:
         self.compiled[instance](tuple(map(int, grid)), (threads,), tuple(passed), shared_mem=int(shared))
 
     def _module_with(self, name: str, types: dict[str, str]) -> Any:
-        """Starting the compiler costs more than a small kernel, so kernels that a job will need go together."""
+        """Starting the compiler costs more than a small kernel, so a job's kernels go together."""
         signature = signatures()[name]
         if (instance := signature.instance(name, types)) not in self._modules:
             neighbours = [

@@ -80,7 +80,8 @@ class Steps(OnDevice):
         self.launch(
             "absorb_pick", grid, THREADS, *teams, terms.table, len(terms.table), terms.scale, features,
             update.f, update.fc, update.c, update.total, update.unit, update.noise,
-            update.term, COMBINING.index(update.combining), update.is_against_pick, pick, standing.value, *closest,
+            update.term, COMBINING.index(update.combining), update.is_against_pick, pick,
+            standing.value, *closest,
         )  # fmt: skip
         return True
 
@@ -119,7 +120,8 @@ class Steps(OnDevice):
         out = self.xp.zeros(4 + 2 * classes + 3 * room)
         self.launch(
             "find_leaders", (1,), plans.LEADER_THREADS, *standing[:4], len(standing.value), TIE, reference,
-            -1 if only is None else only, *(own and own.picks for own in (standing.rivals, standing.partners)),
+            -1 if only is None else only,
+            *(own and own.picks for own in (standing.rivals, standing.partners)),
             *pairs, classes, room, out,
         )  # fmt: skip
         (best, count, rival, partner), by_class, listed = np.split(out.get(), [4, 4 + 2 * classes])
@@ -155,7 +157,8 @@ class Steps(OnDevice):
         counts = self.xp.zeros(starts[-1], np.int32)
         self.launch(
             "count_triples", (self._blocks_over(classes.rows), len(triples)), THREADS,
-            self.xp.asarray(np.array(plan, np.int64)), dense, classes.rows, classes.cells, classes.units, counts,
+            self.xp.asarray(np.array(plan, np.int64)),
+            dense, classes.rows, classes.cells, classes.units, counts,
         )  # fmt: skip
         return np.split(counts.get(), starts[1:-1])
 
