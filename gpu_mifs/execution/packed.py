@@ -214,7 +214,7 @@ class Packed:
         """Returns the candidates of a greedy run that will probably take `k` steps."""
         if group := self.resident:
             return LocalPool(group, found, eligible, k, options)
-        return GroupedPool(self.runner, self.groups, self.numbering, found, eligible, self._sent(options))
+        return GroupedPool(self.runner, self.groups, self.numbering, found, eligible, k, self._sent(options))
 
     def among_groups(
         self, question: Callable[..., Any], first: Any, features: Array

@@ -19,14 +19,14 @@ class GroupedPool:
 
     def __init__(
         self, runner: Runner, groups: list[Handle], numbering: Numbering, found: Findings, eligible: Array,
-        options: Options,
+        k: int, options: Options,
     ) -> None:  # fmt: skip
         self.runner, self.groups, self.numbering, self.options = runner, groups, numbering, options
         self.backend, self.ready, self.states = backends.load("numpy"), [], []
         for group, own in zip(groups, numbering.features, strict=True):
             self.ready.append(runner.hold(tasks.ready, group, eligible[own], options))
             self.states.append(
-                runner.hold(tuple, [Running.start(about(found, own), eligible[own], options), None])
+                runner.hold(tuple, [Running.start(about(found, own), eligible[own], k, options), None])
             )
         self.picks: list[Handle] = []
         self.pending: int | None = None  # a pick that the groups have not met yet

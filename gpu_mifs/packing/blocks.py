@@ -21,7 +21,7 @@ Counts = Tables | CellList
 # Sorting a code costs about as much as clearing and reducing this many cells of a full table.
 CELLS_PER_SORTED_CODE = 32
 ALWAYS_FULL_CELLS = 4096
-CODES_PER_CELL = 150  # that are counted in the time that a cell of a sparse table is filled and reduced
+CODES_PER_CELL = 48  # that are counted in the time that a cell of a sparse table is filled and reduced
 SORTED_BYTES_PER_CODE = 128  # the temporaries of a sort-based count
 
 

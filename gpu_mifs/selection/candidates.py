@@ -21,8 +21,8 @@ from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.measures import Sums
 
 FEWEST_AWAKE = 32  # laying out a pick's context costs as much as counting several features
-EARLY_PICK, LATE_PICK = 32, 128
-RESORTED_AT = (EARLY_PICK, LATE_PICK)  # picks; by then many early favourites have fallen, and may sleep too
+LATE_PICK = 128
+RESORTED_AT = (16, LATE_PICK)  # picks; by then many early favourites have fallen, and may sleep too
 NEARLY = 0.9  # sleepers this close to the best score are woken, not bounded again at every step
 
 CodesOfPick = Callable[[int], Codes]  # from the number of an earlier pick
@@ -45,6 +45,7 @@ class Running:
     closed: Array  # added to the criterion: -inf for a feature that is no candidate
     f: Array  # each feature's sums of n log n, alone and with the class
     fc: Array
+    likely_picks: int
     picks: int = 0
     condition: Codes | None = None  # the joint code of all picks, for `cmi`
     by_class: ClassGains | None = None  # for `classwise`
@@ -57,12 +58,12 @@ class Running:
     sleepers_bound: float = -np.inf
 
     @classmethod
-    def start(cls, found: Findings, eligible: Array, options: Options) -> "Running":
+    def start(cls, found: Findings, eligible: Array, k: int, options: Options) -> "Running":
         criterion, relevance = CRITERIA[options.method], np.where(eligible, found.score, 0.0)
         empty = np.where(eligible, np.inf if criterion.running == "min" else 0.0, 0.0)
         value = relevance.copy() if criterion.starts_at_relevance else empty
         return cls(
-            relevance, value, np.where(eligible, 0.0, -np.inf), found.level_terms, found.joint_terms[0]
+            relevance, value, np.where(eligible, 0.0, -np.inf), found.level_terms, found.joint_terms[0], k
         )
 
     def copy(self) -> "Running":
@@ -231,8 +232,10 @@ class Candidates:
         running = self.running
         can_sleep = self.criterion.running == "min" and (running.picks or self.criterion.starts_at_relevance)
         # Catching up takes a call for each pick, so the later it is, the more are woken at once.
-        calls = min(max(running.picks / EARLY_PICK, 1 / 4), max(running.picks / LATE_PICK, 1))
-        count = FEWEST_AWAKE + int(self._worth_a_call * calls)
+        # A short run never gets late, and can risk keeping fewer awake, down to four for each pick.
+        worth, planned = self._worth_a_call, running.likely_picks
+        at_least = min(worth, max(4 * planned, worth * planned // LATE_PICK))
+        count = FEWEST_AWAKE + max(at_least, worth * running.picks // LATE_PICK)
         if (
             can_sleep
             and count < len(running.value)

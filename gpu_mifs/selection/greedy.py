@@ -62,7 +62,7 @@ class LocalPool:
                 block.expect(most_relevant)
         self.group, self.backend, self.picks = group, group.backend, list[int]()
         self.candidates = candidates_for(
-            ready_for_steps(group, eligible, options), Running.start(found, eligible, options), options
+            ready_for_steps(group, eligible, options), Running.start(found, eligible, k, options), options
         )
         self._codes = lru_cache(maxsize=1)(group.codes)  # a pick's are asked for twice
 
