@@ -38,6 +38,7 @@ STEPS = (
     "make_planes", "count_dense", "count_sparse", "term_sums", "norms", "merged_slots", "top_classes",
     "count_plane_pairs", "count_listed_pairs", "pair_terms", "expected_terms", "lower_gains",
 )  # fmt: skip
+TUNING = ("batch_bytes", "codes_per_call", "pair_cells", "pair_nanoseconds", "most_plane_levels")
 
 
 @dataclass
@@ -63,7 +64,7 @@ class AutomaticBackend(NumpyBackend):
         super().__init__(threads)
         self._job = _Job(expected_seconds)
         if numba := self._numba():
-            for name in ("batch_bytes", "pair_cells", "pair_nanoseconds", "most_plane_levels"):
+            for name in TUNING:
                 setattr(self, name, getattr(numba, name))
 
     @property

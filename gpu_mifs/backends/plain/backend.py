@@ -32,6 +32,7 @@ LEAST_SHARED_TERMS = 2**12
 class NumpyBackend(Backend):
     name = "numpy"
     batch_bytes = 2**22
+    codes_per_call = 2**20
 
     def __init__(self, threads: int) -> None:
         super().__init__()
