@@ -29,7 +29,7 @@ from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 from gpu_mifs.counting.norms import Norms
 from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
-from gpu_mifs.counting.steps import Closeness, Leaders, Standing, Triple, Update, lowest_tie
+from gpu_mifs.counting.steps import Closeness, Leaders, Standing, Triple, Update, lowest_leader
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
 
@@ -57,6 +57,7 @@ class Backend(ABC):
     codes_per_call = 2**22  # counted in the time that a few calls take by themselves
     transposing_bytes = 20  # for each entry of a sparse matrix, at the peak of transposing and encoding it
     prunes_gains = True  # whether dropping the gains that have reached 0 repays
+    fuses_steps = False  # whether it has `absorb`
     row_alignment = 1  # columns of dense codes are padded to a multiple of this
     most_plane_levels = 0  # features with no more levels are counted faster as bit planes
     pair_cells = 2**20  # in one tile of pairs
@@ -282,9 +283,9 @@ class Backend(ABC):
         update: Update | None,
         terms: Terms,
         pick: int,
-    ) -> bool:
-        """Applies `update`, or else lowers the gains by class. Returns False to leave it to the caller."""
-        return False
+    ) -> None:
+        """Reduces the tables and applies `update` in one go. Without one, it lowers the gains by class."""
+        raise NotImplementedError("only a back end that `fuses_steps` absorbs tables")
 
     def weighted_sums(self, gains: ClassGains) -> Array:
         return gains.weighted_sums(self.xp)
@@ -296,7 +297,7 @@ class Backend(ABC):
         criterion = value[own] if relevance is None else relevance[own] - value[own] * weight
         criterion = criterion + closed if only is None else criterion
         best = float(criterion.max())
-        places = np.flatnonzero(criterion >= (lowest_tie(best, reference) if best > -np.inf else np.inf))
+        places = np.flatnonzero(criterion >= lowest_leader(best, reference))
         features = places + (only or 0)
         return Leaders(best, features, criterion[places], value[features])
 

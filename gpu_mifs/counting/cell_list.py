@@ -227,10 +227,6 @@ class CellList:
     def host_slot_rows(self) -> Array:
         return to_host(self.slot_rows)
 
-    def absorb(self, *step: object) -> bool:
-        """As `Tables.absorb`, which no kernel does for a list."""
-        return False
-
     def slot_margins(self) -> tuple[Array, Array, Array]:
         merged = self.without_classes()
         return to_host(merged.slot), to_host(merged.cell), to_host(merged.count)

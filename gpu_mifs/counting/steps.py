@@ -21,6 +21,11 @@ def lowest_tie(best: Array, reference: Array) -> Array:
     return best - TIE * (abs(best) + reference)
 
 
+def lowest_leader(best: float, reference: float) -> float:
+    """As `lowest_tie`, for the best candidate. Where none is open, no score reaches it."""
+    return lowest_tie(best, reference) if best > -np.inf else np.inf
+
+
 class Term(IntEnum):
     """What a criterion takes from each pick. `Pair` in selection/criteria.py has the formulas."""
 

@@ -10,7 +10,6 @@ from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, every_class
 from gpu_mifs.counting.norms import Norms
-from gpu_mifs.counting.steps import Standing, Update
 from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import class_logs
 
@@ -26,15 +25,6 @@ class Reducer(Protocol):
         self, counts: Array, terms: Terms, slot_rows: Array, class_logs: Array
     ) -> tuple[Array, Array]: ...
 
-    def absorb(
-        self,
-        tables: "Tables",
-        features: Array,
-        standing: Standing,
-        update: Update | None,
-        terms: Terms,
-        pick: int,
-    ) -> bool: ...
     def lower_gains(self, tables: "Tables", gains: ClassGains, terms: Terms, pick: int) -> Array: ...
 
 
@@ -140,12 +130,6 @@ class Tables:
     def lower_gains(self, gains: ClassGains, terms: Terms, pick: int) -> Array:
         """As `ClassGains.lower`, for the features of these tables and with their condition as `pick`."""
         return self.backend.lower_gains(self, gains, terms, pick)
-
-    def absorb(
-        self, features: Array, standing: Standing, update: Update | None, terms: Terms, pick: int
-    ) -> bool:
-        """As `Backend.absorb`."""
-        return self.backend.absorb(self, features, standing, update, terms, pick)
 
     def cell_rows(self, slots: Array) -> Array:
         """The counts in some slots, as slots by the cells that `cell_margins` lists."""

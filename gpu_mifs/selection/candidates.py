@@ -11,7 +11,8 @@ from gpu_mifs._helpers.arrays import Array, copy_to_start, group_maxima, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
-from gpu_mifs.counting.steps import Closeness, Closest, Leaders, Standing, Update, lowest_tie
+from gpu_mifs.counting.steps import Closeness, Closest, Leaders, Standing, Update, lowest_leader
+from gpu_mifs.counting.tables import Tables
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
@@ -145,11 +146,12 @@ class Candidates:
         criterion, running, xp = self.criterion, self.running, self.xp
         sums = Sums(block, contexts, counts)
         assert criterion.term is not None
-        if (self.options.measure, self.options.alpha) == ("mi", 1):
+        is_plain = (self.options.measure, self.options.alpha) == ("mi", 1)
+        if is_plain and block.backend.fuses_steps and isinstance(counts, Tables):
             how = criterion.term, criterion.running, criterion.against == "pick"
             update = Update(*how, running.f, running.fc, self.c, self.total, *sums.scale)
-            if counts.absorb(block.backend_features, self.standing, update, self.terms, pick):
-                return
+            block.backend.absorb(counts, block.backend_features, self.standing, update, self.terms, pick)
+            return
         own = block.backend_index
         alone = running.f[own], running.fc[own], self.c, self.total, running.relevance[own]
         term = Pair(sums, *alone, self.options).term(criterion.term)[0]
@@ -244,7 +246,7 @@ class Candidates:
             self._wake(count, self._bounds(), codes_of)
         while True:
             leaders = self.group.backend.leaders(self.standing, reference)
-            floor = lowest_tie(leaders.best, reference) if leaders.best > -np.inf else np.inf
+            floor = lowest_leader(leaders.best, reference)
             if running.sleepers_bound < floor:
                 return self._as_contenders(leaders)
             bounds = self._bounds()  # they may have fallen, with the weights of the classes

@@ -7,6 +7,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains, every_class
 from gpu_mifs.counting.contexts import Codes, Contexts
+from gpu_mifs.counting.tables import Tables
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.packing.group import FeatureGroup
@@ -85,7 +86,9 @@ class ClasswiseCandidates(Candidates):
             self.running.by_class = self._gains.pruned(self.xp)
 
     def _absorb(self, block: Block, contexts: Contexts, counts: Counts, pick: int) -> None:
-        if not counts.absorb(block.backend_features, self.standing, None, self.terms, pick):
+        if block.backend.fuses_steps and isinstance(counts, Tables):
+            block.backend.absorb(counts, block.backend_features, self.standing, None, self.terms, pick)
+        else:
             own = block.backend_index
             self.running.value[own] = counts.lower_gains(self._gains.of(own), self.terms, pick)
 

@@ -23,6 +23,8 @@ CODE_TYPES = (np.uint8, np.uint16, np.int32)
 
 
 class Steps(OnDevice):
+    fuses_steps = True
+
     def laid_out(self, classes: Contexts) -> Contexts:
         if classes.overlaps or classes.size > MOST_LAID_OUT_CELLS:
             return classes
@@ -66,11 +68,11 @@ class Steps(OnDevice):
         update: Update | None,
         terms: Terms,
         pick: int,
-    ) -> bool:
+    ) -> None:
         if update is None:
             assert standing.by_class is not None
             self._lower(tables, standing.by_class, terms, pick, features, standing.value)
-            return True
+            return
         grid, teams = self._teams(tables)
         closest = [
             array
@@ -83,7 +85,6 @@ class Steps(OnDevice):
             update.term, COMBINING.index(update.combining), update.is_against_pick, pick,
             standing.value, *closest,
         )  # fmt: skip
-        return True
 
     def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:
         return self._lower(tables, gains, terms, pick, None, self.xp.empty(len(gains.starts)))
