@@ -33,7 +33,7 @@ LONG_STEP = 0.3  # all its calls together
 LONG_STEP_VALUES = 2**24
 
 STEPS = (
-    "load_columns", "extent", "tally", "select", "best_splits", "take_rows", "encode",
+    "load_columns", "extent", "tally", "count_integers", "select", "best_splits", "take_rows", "encode",
     "check_indices", "transpose", "copy_runs", "only_indices", "whole_codes", "recode",
     "make_planes", "count_dense", "count_sparse", "term_sums", "norms", "merged_slots", "top_classes",
     "count_plane_pairs", "count_listed_pairs", "pair_terms", "expected_terms", "lower_gains",

@@ -148,6 +148,16 @@ class Backend(ABC):
         """As `Statistics.distinct`, without sorting; None where that is not possible."""
         return None
 
+    def count_integers(self, columns: Columns, shifts: Array, size: int) -> Array:
+        """Counts, on the host, how often value + its feature's shift is each number below `size`.
+
+        The features are equally long and lie end to end.
+        """
+        xp, keys = self.xp, columns.as_matrix().astype(np.int64)  # type: ignore[union-attr]
+        keys += xp.asarray(shifts)[:, None]
+        weights = None if columns.weights is None else xp.tile(columns.weights, len(keys))
+        return to_host(xp.bincount(keys.reshape(-1), weights, size))
+
     def select(self, columns: Columns, ranks: Array) -> Ranked | None:
         """As `Statistics.at`, without sorting; None where that is not possible."""
         return None
@@ -371,7 +381,7 @@ class Unsorted:
         xp, columns = self.backend.xp, self.columns.take(features)
         if columns.values.dtype.kind in "iu" and columns.rows is None:
             ends = (end[features] for end in (self.extent.lowest, self.extent.highest))
-            if runs := Runs.by_counting(xp, columns, *ends):
+            if runs := Runs.by_counting(self.backend.count_integers, columns, *ends):
                 return runs
         return Runs.by_sorting(xp, columns)
 

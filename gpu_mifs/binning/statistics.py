@@ -1,5 +1,6 @@
 """What the binning rules may ask about the values of a batch of features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -121,8 +122,13 @@ class Runs:
         return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
 
     @classmethod
-    def by_counting(cls, xp: ArrayModule, columns: Columns, lowest: Array, highest: Array) -> "Runs | None":
-        """For equally long integers, given each feature's ends. Returns None if they are spread too wide."""
+    def by_counting(
+        cls, count: Callable[[Columns, Array, int], Array], columns: Columns, lowest: Array, highest: Array
+    ) -> "Runs | None":
+        """For equally long integers, given each feature's ends. Returns None if they are spread too wide.
+
+        `count` is a back end's `count_integers`.
+        """
         matrix, spans = columns.as_matrix(), highest.astype(np.float64) - lowest + 1
         if (
             matrix is None
@@ -133,11 +139,8 @@ class Runs:
             return None
         offsets = offsets_of(spans.astype(np.int64))
         shifts = offsets[:-1] - lowest.astype(np.int64)
-        keys = matrix.astype(np.int64)
-        keys += xp.asarray(shifts)[:, None]
-        weights = None if columns.weights is None else xp.tile(columns.weights, len(matrix))
-        counts = to_host(xp.bincount(keys.reshape(-1), weights))
-        found = np.flatnonzero(counts)
+        counts = count(columns, shifts, int(offsets[-1]))
+        found = np.flatnonzero(counts > 0)
         offsets = np.searchsorted(found, offsets)
         values = (found - np.repeat(shifts, np.diff(offsets))).astype(matrix.dtype)
         return cls(values, counts[found].astype(np.int64), offsets)

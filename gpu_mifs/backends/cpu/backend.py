@@ -10,9 +10,9 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, ranges, value_dtype
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import MOST_TALLIED, Backend, IndexCheck, Item, Result
-from gpu_mifs.backends.cpu import chance, dense, encoding, order, pairs, reducing, sparse, weighted_order
+from gpu_mifs.backends.cpu import chance, dense, encoding, order, pairs, ranks, reducing, sparse, splits
 from gpu_mifs.backends.cpu.jit import KERNELS
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, has_vector_popcount
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_ROWS, VECTOR_WORDS, has_vector_popcount
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.binning.supervised import Ordered, Splits
@@ -28,9 +28,10 @@ from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import rows_in, word_logs
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
-MOST_SELECTED_RANKS, MOST_SORTED_ROWS = 40, 2048  # with more ranks or fewer rows, sorting is faster
+MOST_SORTED_ROWS = 2048  # with no more, sorting is faster than selecting
+CACHED_BUCKET_BITS = 13  # of a histogram that fits the first-level cache
+MOST_COMPARED_BYTES = 250  # of a feature's cuts; past this, a search is faster than comparing with each
 CODES_PER_STEP = 4  # bytes counted in one of those steps
-VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
 OVERWRITING = (encoding.encode, sparse.recode)  # kernels that cannot be run again on the same input
 NO_ORDER = np.empty(0, np.uint32)
 BINOMIALS = np.array([[math.comb(k, j) for j in range(SERIES_TERMS)] for k in range(SERIES_TERMS)], float)
@@ -75,13 +76,11 @@ class NumbaBackend(Backend):
     def _run_columns(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
         before = offsets_of(columns.lengths + 16)
         shares = self._shares(len(columns.starts), before[-1], before)
-        self._run(kernel, shares, _read_only(columns.values), columns.starts, columns.stops, *arguments)
+        self._run(kernel, shares, *_in_windows(columns), *arguments)
 
-    def _run_either(self, plain: Any, weighted: Any, columns: Columns, *arguments: Any) -> None:
-        if columns.weights is None:
-            self._run_columns(plain, columns, *arguments)
-        else:
-            self._run_columns(weighted, columns, columns.weights, _read_only(columns.rows), *arguments)
+    def _run_weighted(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
+        rows = None if columns.weights is None else _read_only(columns.rows)
+        self._run_columns(kernel, columns, columns.weights, rows, *arguments)
 
     def _line_shares(self, matrix: Compressed) -> list[tuple[int, int]]:
         return self._shares(len(matrix.pointers) - 1, len(matrix.indices), matrix.pointers)
@@ -105,9 +104,7 @@ class NumbaBackend(Backend):
         extent = Extent(
             known, negative, np.full(features, largest, dtype), np.full(features, smallest, dtype)
         )
-        self._run_columns(order.extent, columns, *extent)
-        if columns.weights is not None:
-            self._run_either(None, weighted_order.weigh_extent, columns, known, negative)
+        self._run_weighted(order.extent, columns, *extent)
         return extent
 
     def tally(self, columns: Columns, limit: int, with_fractions: int) -> Runs | None:
@@ -118,24 +115,31 @@ class NumbaBackend(Backend):
             fractions = np.modf(columns.values.take(columns.starts, mode="clip"))[0]
             limits = np.where(abs(fractions) > 0, with_fractions, limit)
         offsets, lengths = offsets_of(np.minimum(columns.lengths, limits)), np.empty_like(columns.starts)
-        values, counts = np.empty(offsets[-1], columns.values.dtype), np.empty(offsets[-1], np.int64)
-        self._run_either(
-            order.tally, weighted_order.weighted_tally, columns, offsets, values, counts, lengths
-        )
+        values, counts = np.empty(offsets[-1], columns.values.dtype), np.zeros(offsets[-1], np.int64)
+        self._run_weighted(order.tally, columns, offsets, values, counts, lengths)
         listed, _ = ranges(offsets[:-1], lengths)
         return Runs(values[listed], counts[listed], offsets_of(lengths))
 
-    def select(self, columns: Columns, ranks: Array) -> Ranked | None:
-        found = Ranked(np.empty(ranks.shape, columns.values.dtype), *np.empty((2, *ranks.shape), np.int64))
-        ranks, many = np.ascontiguousarray(ranks, np.int64), ranks.shape[1] > MOST_SELECTED_RANKS
-        matrix = columns.as_matrix() if many or columns.lengths.max() <= MOST_SORTED_ROWS else None
+    def count_integers(self, columns: Columns, shifts: Array, size: int) -> Array:
+        counts = np.zeros(size, np.int32)
+        self._run_weighted(order.count_integers, columns, shifts, counts)
+        return counts
+
+    def select(self, columns: Columns, wanted: Array) -> Ranked | None:
+        dtype, longest, asks = columns.values.dtype, int(columns.lengths.max()), wanted.shape[1]
+        found = Ranked(np.empty(wanted.shape, dtype), *np.empty((2, *wanted.shape), np.int64))
+        wanted = np.ascontiguousarray(wanted, np.int64)
+        matrix = columns.as_matrix() if longest <= MOST_SORTED_ROWS else None
         # NumPy sorts these with vector instructions.
         if matrix is not None and matrix.itemsize > 1 and columns.weights is None:
-            order.read_sorted(np.sort(matrix), ranks, *found)
-        elif ranks.shape[1] > 8 * MOST_SELECTED_RANKS:
-            return None
-        else:
-            self._run_either(order.select, weighted_order.weighted_select, columns, ranks, *found)
+            ranks.read_sorted(np.sort(matrix), wanted, *found)
+            return found
+        bits = ranks.MOST_BUCKET_BITS if asks > ranks.MOST_COMPARED_BUCKETS else CACHED_BUCKET_BITS
+
+        def with_room(*arguments: Any) -> None:
+            ranks.select(*arguments, *ranks.room_to_select(longest, asks, dtype, columns.weights is not None))
+
+        self._run_weighted(with_room, columns, wanted, *found, bits)
         return found
 
     def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
@@ -144,7 +148,7 @@ class NumbaBackend(Backend):
         )
         before = offsets_of(stops - starts)
         self._run(
-            weighted_order.best_splits, self._shares(len(starts), 4 * before[-1], before),
+            splits.best_splits, self._shares(len(starts), 4 * before[-1], before),
             ordered.classes, ordered.weights, ordered.begins, starts, stops, terms.table, terms.scale, *found,
         )  # fmt: skip
         return found
@@ -153,11 +157,16 @@ class NumbaBackend(Backend):
         self._run(encoding.take_rows, self._shares(len(codes), out.size), _read_only(codes), rows, out)
 
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
-        edges = cuts.comparable(columns.values.dtype), cuts.offsets[which], cuts.offsets[which + 1]
-        are_whole = columns.values.dtype.kind != "f"
-        self._run_columns(
-            encoding.encode, columns.take(which), *edges, cuts.presence, are_whole, out, out_starts
-        )
+        edges, counts = cuts.comparable(columns.values.dtype), np.diff(cuts.offsets)[which]
+        is_searched = counts * edges.itemsize > MOST_COMPARED_BYTES
+        for kernel, own, flag in (
+            (encoding.encode, ~is_searched, cuts.presence),
+            (encoding.encode_by_search, is_searched, edges.dtype.kind != "f"),
+        ):
+            if len(places := np.flatnonzero(own)):
+                first = cuts.offsets[which[places]]
+                arguments = edges, first, first + counts[places], out, out_starts[places], flag
+                self._run_columns(kernel, columns.take(which[places]), *arguments)
 
     def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
         shares, structure = self._line_shares(matrix), _structure(matrix)
@@ -236,7 +245,7 @@ class NumbaBackend(Backend):
         self._run(
             encoding.make_planes,
             self._shares(len(block), len(block) * layout.rows / (1 if len(rows) else 8)),
-            _read_only(layout.codes), layout.rows, block.columns, block.slot_offsets, rows, planes,
+            *_in_windows(_codes_of(block)), block.slot_offsets, rows, planes,
         )  # fmt: skip
         return planes, rows if len(rows) else None
 
@@ -287,7 +296,7 @@ class NumbaBackend(Backend):
                 dense.count_planes, shares, layout.planes.bits, first_plane, offsets, planes, spans, out
             )
         else:
-            features = codes, rows, block.columns, offsets, block.most_levels
+            features = *_in_windows(_codes_of(block)), offsets, block.most_levels
             self._run(dense.count_through_planes, shares, *features, planes, spans, out)
         return counts
 
@@ -413,6 +422,16 @@ def _read_only(array: Array | None) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _in_windows(columns: Columns) -> tuple[Array, Array, Array]:
+    """Returns the values, starts and stops for a kernel, which needs at least one whole window."""
+    values = columns.values if len(columns.values) >= MASK_BITS else np.resize(columns.values, MASK_BITS)
+    return _read_only(values), columns.starts, columns.stops
+
+
+def _codes_of(block: Batch[DenseCodes]) -> Columns:
+    return Columns.of_matrix(block.layout.codes, block.layout.rows).take(block.columns)
 
 
 def _structure(matrix: Compressed) -> tuple[Array, Array]:

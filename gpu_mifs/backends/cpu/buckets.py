@@ -3,35 +3,32 @@
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs.backends.cpu.jit import Scalar, helper
-from gpu_mifs.backends.cpu.vectors import ordered_key
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index
+from gpu_mifs.backends.cpu.vectors import bit_length, greater, lesser, ordered_key
 
 BucketMap = tuple[Scalar, Scalar, Scalar, Scalar]
+LARGEST_KEY = 2**63 - 2
 
 
 @helper
-def bucket_map(values: Array, step: int, bits: int) -> BucketMap:
-    """To fewer than 2^bits buckets, from every `step`-th value. The sample decides speed, never a result."""
-    floor = np.int64(2**63 - 1)
-    for place in range(0, len(values), step):
-        magnitude = abs(ordered_key(values[place], 0))
-        if 0 < magnitude < floor:
-            floor = magnitude
+def bucket_map(values: Array, place: int, stop: int, step: int, bits: int) -> BucketMap:
+    """Maps to fewer than 2^bits buckets, from every `step`-th value. Those decide speed, never a result."""
+    floor: Scalar = LARGEST_KEY
+    smallest = largest = values[index(place)]
+    while place < stop:
+        value = values[index(place)]
+        place += step
+        if value == value:
+            floor = lesser(np.uint64(floor), np.uint64(abs(ordered_key(value, 0)) - 1))  # 0 wraps around
+            floor = np.int64(floor)
+            smallest, largest = (smallest if smallest < value else value), (largest if largest > value else value)
     floor -= floor >> 10  # leaves the smallest sampled magnitudes clear of zero
-    low: Scalar = np.int64(2**63 - 2)
-    high: Scalar = np.int64(2 - 2**63)
-    for place in range(0, len(values), step):
-        if values[place] == values[place]:
-            key: Scalar = ordered_key(values[place], floor)
-            low, high = min(low, max(key, 2 - 2**63)), max(high, min(key, 2**63 - 2))
-    low, high = min(low, high) - 1, max(low, high) + 1
-    shift = np.uint64(0)
-    while (np.uint64(high) - np.uint64(low)) >> shift >= np.uint64(1 << bits):
-        shift += np.uint64(1)
-    return floor, low, high, shift
+    low: Scalar = greater(ordered_key(smallest, floor), -LARGEST_KEY) - 1
+    high: Scalar = lesser(ordered_key(largest, floor), LARGEST_KEY) + 1
+    return floor, low, high, np.uint64(greater(bit_length(np.uint64(high) - np.uint64(low)) - bits, 0))
 
 
 @helper
 def bucket_of(value: float, mapping: BucketMap) -> Scalar:
     floor, low, high, shift = mapping
-    return (np.uint64(min(max(ordered_key(value, floor), low), high)) - np.uint64(low)) >> shift
+    return (np.uint64(lesser(greater(ordered_key(value, floor), low), high)) - np.uint64(low)) >> shift

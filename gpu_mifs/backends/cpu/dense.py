@@ -5,7 +5,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.encoding import fill_planes
 from gpu_mifs.backends.cpu.jit import helper, index, kernel, weight_of
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_WORDS, common_bits
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, VECTOR_ROWS, VECTOR_WORDS, common_bits, greater, lesser
 
 COPIES = 4  # of a small table: a run of equal codes would otherwise wait on one counter
 MOST_COPIED_CELLS = 2048
@@ -20,12 +20,12 @@ def count_codes(
 ) -> None:  # fmt: skip
     contexts, size, _ = counts.shape
     rows = cells.shape[1]
-    table = np.empty(max(most_levels * size, COPIES * MOST_COPIED_CELLS), np.int32)
+    table = np.empty(greater(most_levels * size, COPIES * MOST_COPIED_CELLS), np.int32)
     width = np.uint32(size)
     keys = np.empty(1024, np.uint32)
     for feature in range(first, last):
         levels = offsets[feature + 1] - offsets[feature] + 1
-        stride = levels * size if levels * size <= min(MOST_COPIED_CELLS, rows // 64) else 0
+        stride = levels * size if levels * size <= lesser(MOST_COPIED_CELLS, rows // 64) else 0
         second, third, fourth = table[stride:], table[2 * stride :], table[3 * stride :]
         for context in range(contexts):
             for key in range(levels * size + (COPIES - 1) * stride):
@@ -73,7 +73,7 @@ def _count_tile(
 ) -> None:
     """Adds a feature's counts in the vectors from `tile` on. Its first plane would start at word `origin`."""
     for cell in range(len(spans)):
-        start, stop = max(spans[cell, 0], tile), min(spans[cell, 1], tile + TILE_VECTORS)
+        start, stop = greater(spans[cell, 0], tile), lesser(spans[cell, 1], tile + TILE_VECTORS)
         own, theirs = origin + start * VECTOR_WORDS, cell * context.shape[1] + start * VECTOR_WORDS
         for slot in range(slots[0], slots[1] if start < stop else 0):
             counts[cell, index(slot)] += common_bits(planes, own, context, theirs, stop - start)
@@ -94,21 +94,20 @@ def count_planes(
 
 @kernel
 def count_through_planes(
-    first: int, last: int, codes: Array, rows: int, columns: Array, offsets: Array, most_levels: int,
+    first: int, last: int, codes: Array, starts: Array, stops: Array, offsets: Array, most_levels: int,
     context: Array, spans: Array, counts: Array,
 ) -> None:  # fmt: skip
     """As `count_planes`, making the planes on the way. Past the last row, the context's bits are all 0."""
-    planes, vector_rows = (
-        np.zeros((most_levels - 1, (TILE_VECTORS + 1) * VECTOR_WORDS), np.uint64),
-        MASK_BITS * VECTOR_WORDS,
-    )
+    planes = np.empty((most_levels - 1, (TILE_VECTORS + 1) * VECTOR_WORDS), np.uint64)
     # A stretch of the context stays in the second-level cache while all features pass it.
-    stretch = max(1, STRETCH_BYTES // (len(spans) * TILE_VECTORS * VECTOR_WORDS * 8)) * TILE_VECTORS
-    vectors = context.shape[1] // VECTOR_WORDS
-    for start in range(0, vectors, stretch):
-        for feature in range(first, last):
-            own, column = planes[: offsets[feature + 1] - offsets[feature]], codes[columns[feature], :rows]
-            slots = offsets[feature], offsets[feature + 1]
-            for tile in range(start, min(start + stretch, vectors), TILE_VECTORS):
-                fill_planes(column[tile * vector_rows : (tile + TILE_VECTORS) * vector_rows], 1, own)
-                _count_tile(own, -tile * VECTOR_WORDS, tile, context, spans, counts, slots)
+    stretch = greater(STRETCH_BYTES // (len(spans) * TILE_VECTORS * VECTOR_WORDS * 8), 1) * TILE_VECTORS
+    vectors, passed = context.shape[1] // VECTOR_WORDS, 0
+    while passed < vectors:
+        for feature in range(index(first), index(last)):
+            slots = offsets[feature], offsets[index(feature + 1)]
+            for tile in range(passed, lesser(passed + stretch, vectors), TILE_VECTORS):
+                start = starts[feature] + tile * VECTOR_ROWS
+                stop = lesser(start + TILE_VECTORS * VECTOR_ROWS, stops[feature])
+                fill_planes(codes, start, stop, planes, np.int64(0), slots[1] - slots[0])
+                _count_tile(planes, -tile * VECTOR_WORDS, tile, context, spans, counts, slots)
+        passed += stretch

@@ -4,12 +4,14 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import BucketMap, bucket_map, bucket_of
-from gpu_mifs.backends.cpu.jit import helper, index, kernel
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, TILE, equal_mask, transpose_tile
+from gpu_mifs.backends.cpu.columns import window_at
+from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
+from gpu_mifs.backends.cpu.vectors import (
+    MASK_BITS, TILE, bit_length, compare_with_cuts, equal_mask, lesser, transpose_tile,
+)  # fmt: skip
 
-STEP = 1024  # values compared with every cut while they are in the first-level cache
-MOST_COMPARED_BYTES = 200  # of a feature's cuts; past this, a search is faster than comparing with each
-BUCKETS_PER_CUT, MOST_BUCKETS = 16, 2**21
+STEP = 1024  # values that stay in the first-level cache between two loops over them
+BUCKETS_PER_CUT, MOST_BUCKET_BITS = 32, 21
 TRANSPOSED_ROWS = 256  # at a time, so that whole cache lines are read and written
 
 
@@ -47,114 +49,111 @@ def take_rows(first: int, last: int, codes: Array, rows: Array, out: Array) -> N
             targets[0][place], targets[1][place], targets[2][place], targets[3][place] = found
 
 
-@helper
-def _index_cuts(cuts: Array, firsts: Array) -> BucketMap:
-    """firsts[b] gets the number of cuts in the buckets before b. Most buckets hold one cut at most."""
-    bits = 1
-    while 1 << bits < BUCKETS_PER_CUT * len(cuts) and 2 << bits < len(firsts):
-        bits += 1
-    mapping, bucket = bucket_map(cuts, 1, bits), 0
-    last = np.int64((np.uint64(mapping[2]) - np.uint64(mapping[1])) >> mapping[3]) + 1
-    for cut in range(len(cuts) + 1):
-        reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else last
-        while bucket <= reached:
-            firsts[bucket] = cut
-            bucket += 1
-    return mapping
-
-
-@helper
-def _search(
-    part: Array, cuts: Array, firsts: Array, mapping: BucketMap, buckets: Array, codes: Array
-) -> None:
-    for place in range(len(part)):
-        buckets[place] = bucket_of(part[place], mapping)
-    for place in range(len(part)):
-        low, high = np.int64(firsts[buckets[place]]), np.int64(firsts[buckets[place] + np.uint32(1)])
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle + 1, high) if cuts[index(middle)] < part[place] else (low, middle)
-        codes[place] = low + ((cuts[index(min(low, len(cuts) - 1))] < part[place]) & (low < high))
-
-
 @kernel
 def encode(
     first: int, last: int, values: Array, starts: Array, stops: Array,
-    cuts: Array, cut_starts: Array, cut_stops: Array, presence: bool, are_whole: bool,
-    out: Array, out_starts: Array,
+    cuts: Array, cut_starts: Array, cut_stops: Array, out: Array, out_starts: Array, presence: bool,
 ) -> None:  # fmt: skip
-    codes = np.empty(STEP, out.dtype)  # `out` may be `values` itself
-    most_cuts = 0
-    for feature in range(first, last):
-        most_cuts = max(most_cuts, cut_stops[feature] - cut_starts[feature])
-    buckets, firsts = (
-        np.empty(STEP, np.uint32),
-        np.empty(min(2 * BUCKETS_PER_CUT * most_cuts, MOST_BUCKETS) + 3, np.int32),
-    )
-    for feature in range(first, last):
-        own = cuts[cut_starts[feature] : cut_stops[feature]]
-        searches = len(own) * values.itemsize > MOST_COMPARED_BYTES
-        mapping = _index_cuts(own, firsts) if searches else (0, 0, 0, np.uint64(0))
-        # Whole numbers in a narrow range, away from the ends at which keys are clamped.
-        has_own_buckets = searches and are_whole and not mapping[3] and -(2**62) < mapping[1] < 2**62
-        missing_code = len(own) + 1
-        for start in range(starts[feature], stops[feature], STEP):
-            part = values[start : min(start + STEP, stops[feature])]
-            if presence:
-                for place in range(len(part)):
-                    codes[place] = part[place] != 0
-            elif has_own_buckets:
-                for place in range(len(part)):
-                    codes[place] = firsts[bucket_of(part[place], mapping)]
-            elif searches:
-                _search(part, own, firsts, mapping, buckets, codes)
+    """Compares each value with all the cuts of its feature. `out` may be `values` itself."""
+    codes = np.empty(MASK_BITS, out.dtype)
+    for feature in range(index(first), index(last)):
+        own, stop = cuts[cut_starts[feature] : cut_stops[feature]], stops[feature]
+        shift = out_starts[feature] - starts[feature]
+        for start in range(starts[feature], stop, MASK_BITS):
+            if start + MASK_BITS <= stop:
+                compare_with_cuts(values, start, own, presence, out, start + shift)
             else:
-                for place in range(len(part)):
-                    codes[place] = 0
-                for cut in own:
-                    for place in range(len(part)):
-                        codes[place] += part[place] > cut
-            target = out[out_starts[feature] + start - starts[feature] :]
-            for place in range(len(part)):
-                code = codes[place]
-                target[place] = code if part[place] == part[place] else missing_code
+                window = window_at(values, start, stop)[0]
+                compare_with_cuts(values, window, own, presence, codes, 0)
+                for place in range(start, stop):
+                    out[index(place + shift)] = codes[index(place - window)]
 
 
 @helper
-def fill_planes(codes: Array, lowest: int, planes: Array) -> None:
-    """planes[i] gets a bit for each code that equals lowest + i. Words past the codes are left alone."""
-    whole = len(codes) // MASK_BITS
-    for start in range(0, whole, STEP // 8):
-        for plane in range(len(planes)):
-            words = planes[plane]
-            for word in range(start, min(start + STEP // 8, whole)):
-                words[index(word)] = equal_mask(codes, word * MASK_BITS, lowest + plane)
-    if whole * MASK_BITS < len(codes):
-        for plane in range(len(planes)):
-            planes[plane, whole] = 0
-        for place in range(whole * MASK_BITS, len(codes)):
-            if codes[place] >= lowest:
-                planes[codes[place] - lowest, whole] |= np.uint64(1) << np.uint64(place % MASK_BITS)
+def _index_cuts(cuts: Array, firsts: Array) -> tuple[BucketMap, bool]:
+    """firsts[b] gets the number of cuts in the buckets before b. Also returns whether any holds several."""
+    bits = lesser(bit_length(index(BUCKETS_PER_CUT * len(cuts))), MOST_BUCKET_BITS)
+    mapping, bucket, is_crowded = bucket_map(cuts, np.int64(0), len(cuts), np.int64(1), bits), 0, False
+    last = np.int64((np.uint64(mapping[2]) - np.uint64(mapping[1])) >> mapping[3]) + 1
+    for cut in range(len(cuts) + 1):
+        reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else last
+        is_crowded |= reached < bucket
+        while bucket <= reached:
+            firsts[index(bucket)] = cut
+            bucket += 1
+    return mapping, is_crowded
+
+
+@helper
+def _cuts_below(cuts: Array, value: float, low: Scalar, high: Scalar) -> Scalar:
+    while low < high:
+        middle = (low + high) >> index(1)
+        low, high = (middle + index(1), high) if cuts[middle] < value else (low, middle)
+    return low
+
+
+@kernel
+def encode_by_search(
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    cuts: Array, cut_starts: Array, cut_stops: Array, out: Array, out_starts: Array, are_whole: bool,
+) -> None:  # fmt: skip
+    """As `encode`, for features with many cuts."""
+    (buckets, codes), firsts = np.empty((2, STEP), np.uint32), np.empty(2**MOST_BUCKET_BITS + 2, np.uint32)
+    for feature in range(first, last):
+        own = cuts[cut_starts[feature] : cut_stops[feature]]
+        (mapping, is_crowded), final = _index_cuts(own, firsts), index(len(own) - 1)
+        # Whole numbers in a narrow range, away from the ends at which keys are clamped.
+        has_own_buckets = are_whole and not mapping[3] and -(2**62) < mapping[1] < 2**62
+        for start in range(starts[feature], stops[feature], STEP):
+            part = values[start : lesser(start + STEP, stops[feature])]
+            target = out[out_starts[feature] + start - starts[feature] :]
+            for place in range(len(part)):
+                buckets[place] = bucket_of(part[place], mapping)
+            if has_own_buckets:
+                for place in range(len(part)):
+                    target[place] = firsts[buckets[place]]
+                continue
+            for place in range(len(part)):
+                code = lesser(index(firsts[buckets[place]]), final)
+                codes[place] = code + index(own[code] < part[place])
+            for place in range(len(part) if is_crowded else 0):
+                code = index(codes[place])
+                if (own[lesser(code, final)] < part[place]) & (code <= final):
+                    codes[place] = _cuts_below(own, part[place], code, index(firsts[buckets[place] + 1]))
+            for place in range(len(part)):
+                target[place] = codes[place] if part[place] == part[place] else np.uint32(len(own) + 1)
+
+
+@helper
+def fill_planes(codes: Array, start: int, stop: int, planes: Array, first_plane: int, count: int) -> None:
+    """Gives each of `count` planes a bit for each code from `start` to `stop` that is its own, from 1 up.
+
+    Words past the codes are left alone.
+    """
+    whole, done = (stop - start) // MASK_BITS, 0
+    while done < whole:  # a stretch of the codes stays in the first-level cache for all planes
+        for plane in range(count):
+            for word in range(done, lesser(done + STEP // 8, whole)):
+                bits = equal_mask(codes, start + word * MASK_BITS, plane + 1)
+                planes[index(first_plane + plane), index(word)] = bits
+        done += STEP // 8
+    start += whole * MASK_BITS
+    window, own = window_at(codes, start, stop)
+    for plane in range(count if start < stop else 0):
+        bits = (equal_mask(codes, window, plane + 1) & own) >> index(start - window)
+        planes[index(first_plane + plane), index(whole)] = bits
 
 
 @kernel
 def make_planes(
-    first: int,
-    last: int,
-    codes: Array,
-    rows: int,
-    columns: Array,
-    offsets: Array,
-    order: Array,
-    planes: Array,
-) -> None:
+    first: int, last: int, codes: Array, starts: Array, stops: Array, offsets: Array, order: Array, planes: Array
+) -> None:  # fmt: skip
     """Row order[i] gets bit i, or row i where `order` is empty."""
-    ordered = np.empty(len(order), codes.dtype)
-    for feature in range(first, last):
-        column, own = codes[columns[feature], :rows], planes[offsets[feature] : offsets[feature + 1]]
+    ordered = np.empty(len(order) + MASK_BITS, codes.dtype)
+    for feature in range(index(first), index(last)):
+        column, start, stop = codes, starts[feature], stops[feature]
         if len(order):
-            for place in range(rows):
-                ordered[place] = column[order[place]]
-            fill_planes(ordered, 1, own)
-        else:
-            fill_planes(column, 1, own)
+            for place in range(len(order)):
+                ordered[place] = codes[index(start) + order[place]]
+            column, start, stop = ordered, 0, len(order)
+        fill_planes(column, start, stop, planes, offsets[feature], offsets[index(feature + 1)] - offsets[feature])

@@ -17,6 +17,7 @@ Scalar: TypeAlias = Any
 
 
 KERNELS: dict[str, Any] = {}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class _ForgivingCache(FunctionCache):
@@ -51,7 +52,7 @@ class _NoCache(NullCache):
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    compiled = KERNELS[function.__name__] = numba.njit(function, nogil=True, error_model="numpy")
+    compiled = KERNELS[function.__name__] = numba.njit(function, nogil=True, **OPTIONS)
     compiled._cache = _NoCache()
     with suppress(RuntimeError):  # no folder is writable, as in a read-only container
         compiled._cache = _ForgivingCache(function)  # where `cache=True` would put Numba's own
@@ -60,7 +61,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """For a function that only kernels call, and that is compiled into them. It may return no array."""
-    return numba.njit(function, error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)
 
 
 @helper

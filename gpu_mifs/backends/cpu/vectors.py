@@ -10,8 +10,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-MASK_BITS = 64  # values that `equal_mask` compares
+MASK_BITS = 64  # values in a window, which is compared at once
 VECTOR_WORDS = 8  # words that `common_bits` takes at a time
+VECTOR_ROWS = MASK_BITS * VECTOR_WORDS
 TILE = 16  # rows and columns that `transpose_tile` moves
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
@@ -39,20 +40,129 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, len(lanes)), lanes))
 
 
+def _window(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+    vector = ir.VectorType(context.get_value_type(array_type.dtype), MASK_BITS)
+    return _load(builder, _address(context, builder, array_type, array, start), vector)
+
+
+def _repeated(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, MASK_BITS), None), value, _I32(0))
+    return _shuffle(builder, single, single, [0] * MASK_BITS)
+
+
+def _compared(builder: Any, dtype: Any, relation: str, first: Any, second: Any) -> Any:
+    if isinstance(dtype, types.Float):
+        return builder.fcmp_ordered(relation, first, second)
+    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(relation, first, second)
+
+
+def _lanes(builder: Any, mask: Any) -> Any:
+    return builder.bitcast(mask, ir.VectorType(ir.IntType(1), MASK_BITS))
+
+
+def _mask_of(relation: str) -> Any:
+    def mask(_: Any, array: Any, start: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values, other = _window(context, builder, array, *arguments[:2]), _repeated(builder, arguments[2])
+            return builder.bitcast(_compared(builder, array.dtype, relation, values, other), _I64)
+
+        return types.uint64(array, types.int64, array.dtype), generate
+
+    return intrinsic(mask)
+
+
+# (array, start, value): bit i is set where array[start + i] == value, or < value.
+equal_mask, less_mask = _mask_of("=="), _mask_of("<")
+
+
 @intrinsic
-def equal_mask(_: Any, array: Any, start: Any, value: Any) -> Any:
-    """Bit i is set where array[start + i] == value."""
+def known_mask(_: Any, array: Any, start: Any) -> Any:
+    """Bit i is set where array[start + i] is not NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(arguments[2].type, MASK_BITS)
-        values = _load(builder, _address(context, builder, array, *arguments[:2]), vector)
-        single = builder.insert_element(ir.Constant(vector, None), arguments[2], _I32(0))
-        compare = builder.fcmp_ordered if isinstance(array.dtype, types.Float) else builder.icmp_unsigned
-        return builder.bitcast(
-            compare("==", values, _shuffle(builder, single, single, [0] * MASK_BITS)), _I64
-        )
+        values = _window(context, builder, array, *arguments)
+        return builder.bitcast(_compared(builder, array.dtype, "==", values, values), _I64)
 
-    return types.uint64(array, types.int64, array.dtype), generate
+    return types.uint64(array, types.int64), generate
+
+
+@intrinsic
+def compare_with_cuts(_: Any, array: Any, start: Any, cuts: Any, presence: Any, out: Any, at: Any) -> Any:
+    """out[at + i] gets the code of array[start + i], as `Cuts` defines it. There may be up to 254 cuts."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = _window(context, builder, array, *arguments[:2])
+        own = context.make_array(cuts)(context, builder, arguments[2])
+        lanes = ir.VectorType(ir.IntType(array.dtype.bitwidth), MASK_BITS)  # narrower ones would need packing
+        present = _compared(builder, array.dtype, "!=", values, ir.Constant(values.type, None))
+        total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
+        with cgutils.for_range(builder, own.nitems) as loop:
+            cut = _repeated(builder, builder.load(builder.gep(own.data, [loop.index])))
+            above = builder.zext(_compared(builder, array.dtype, ">", values, cut), lanes)
+            builder.store(builder.add(builder.load(total), above), total)
+        with builder.if_then(arguments[3]):
+            builder.store(builder.zext(present, lanes), total)
+        missing = _repeated(builder, builder.trunc(builder.add(own.nitems, _I64(1)), lanes.element))
+        is_known = _compared(builder, array.dtype, "==", values, values)
+        result = builder.select(is_known, builder.load(total), missing)
+        resized = builder.zext if out.dtype.bitwidth > array.dtype.bitwidth else builder.trunc
+        codes = resized(result, ir.VectorType(context.get_value_type(out.dtype), MASK_BITS))
+        address = _address(context, builder, out, *arguments[4:])
+        builder.store(codes, builder.bitcast(address, codes.type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, cuts, types.boolean, out, types.int64), generate
+
+
+def _extreme_of(relation: str) -> Any:
+    def extreme(_: Any, array: Any, start: Any, mask: Any, filler: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            values = _window(context, builder, array, *arguments[:2])
+            values = builder.select(_lanes(builder, arguments[2]), values, _repeated(builder, arguments[3]))
+            while half := values.type.count // 2:
+                low, high = (_shuffle(builder, values, values, [*range(at, at + half)]) for at in (0, half))
+                values = builder.select(_compared(builder, array.dtype, relation, low, high), low, high)
+            return builder.extract_element(values, _I32(0))
+
+        return array.dtype(array, types.int64, types.uint64, array.dtype), generate
+
+    return intrinsic(extreme)
+
+
+# (array, start, mask, filler): the extreme of a window, with `filler` for each value whose bit is not set.
+least_in, greatest_in = _extreme_of("<"), _extreme_of(">")
+
+
+@intrinsic
+def masked_sum(_: Any, array: Any, start: Any, mask: Any) -> Any:
+    """The sum of the int32 array[start + i] whose bit i is set. No other is read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(_I32, MASK_BITS)
+        address = builder.bitcast(_address(context, builder, array, *arguments[:2]), vector.as_pointer())
+        values = _call(
+            builder, f"llvm.masked.load.v{MASK_BITS}i32.p0", vector,
+            address, _I32(4), _lanes(builder, arguments[2]), ir.Constant(vector, None),
+        )  # fmt: skip
+        return _call(builder, f"llvm.vector.reduce.add.v{MASK_BITS}i32", _I32, values)
+
+    return types.int32(array, types.int64, types.uint64), generate
+
+
+def _choice_of(relation: str) -> Any:
+    def choose(_: Any, first: Any, second: Any) -> Any:
+        own = types.unliteral(first)
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.select(_compared(builder, own, relation, *arguments), *arguments)
+
+        return own(own, own), generate
+
+    return intrinsic(choose)
+
+
+# As `min` and `max`, in the type of the first argument. Numba would compile those as functions of their own.
+lesser, greater = _choice_of("<"), _choice_of(">")
 
 
 @intrinsic
@@ -64,6 +174,14 @@ def popcount(_: Any, word: Any) -> Any:
 def lowest_bit(_: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(_I64(64), builder.ctlz(arguments[0], cgutils.false_bit))
 
     return types.int64(types.uint64), generate
 
