@@ -305,4 +305,4 @@ def test_the_command_with_workers_logs_plain_timestamped_lines(word_folder):
     )
     assert features_in(done.stdout) == gm.select(word_folder, k=3).names
     assert "2 workers" in done.stderr
-    assert all(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:]{8} [ -~]+", line) for line in done.stderr.splitlines())
+    assert re.fullmatch(r"(\d{4}-\d\d-\d\dT[\d:]{8} [ -~]+\n)+", done.stderr), done.stderr

@@ -14,7 +14,7 @@ from bench.rivals.praznik import Praznik
 def words(scale: Scale) -> Iterator[Row]:
     X, y = generators.words(scale(100_000), scale(50_000))
     name, by_hand = ours.describe(X, "words"), partial(scipy_words.scores, X, y)
-    presence = ours.warm(f"{name}, presence", partial(ours.scores, X, y, bins="presence"), Faster(5))
+    presence = ours.warm(f"{name}, presence", partial(ours.scores, X, y, bins="presence"), Faster(10))
     yield from race([presence], Rival("SciPy by hand", by_hand, agreement.same_scores))
     check = partial(agreement.textbook_scores, X=X, y=y)
     default = ours.warm(f"{name}, default bins", partial(ours.scores, X, y), Faster(3), check)

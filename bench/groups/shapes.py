@@ -180,6 +180,7 @@ def _classes(count: int) -> dict[str, Case]:
 
 CASES: dict[str, Case] = {
     "wide": partial(dense, "float32", lambda scale: generators.floats(60, scale(20_000), classes=2)),
+    "wider": partial(dense, "float32", lambda scale: generators.floats(90, scale(30_000), classes=3)),
     "tall": partial(dense, "float32", lambda scale: generators.floats(scale(10_000_000), 20)),
     **_classes(2),
     **_classes(1000),

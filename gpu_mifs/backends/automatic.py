@@ -20,7 +20,7 @@ import numpy as np
 from gpu_mifs.backends.base import Backend, Item, Result
 from gpu_mifs.backends.compiling import MAY_COMPILE, NUMBA_MODULE, NotCompiledError, numba_backend
 from gpu_mifs.backends.plain.backend import NumpyBackend
-from gpu_mifs.binning.statistics import Columns
+from gpu_mifs.binning.statistics import Columns, Runs, SortedMatrix
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.layouts import Compressed, DenseCodes
 from gpu_mifs.errors import BackendError
@@ -109,11 +109,19 @@ class AutomaticBackend(NumpyBackend):
         is_long = effort.seconds >= LONG_STEP or effort.values >= LONG_STEP_VALUES
         if numba and is_long and self._repays_compiling():
             return self._on_numba(numba, name, arguments, True)[0]
+        return self._on_numpy(name, arguments, effort)
+
+    def sort(self, columns: Columns) -> Runs | SortedMatrix:
+        """On NumPy this stands in for two steps, which is why they may be worth compiling."""
+        dtype = columns.values.dtype
+        return self._on_numpy("sort", [columns], _by_step["tally", dtype], _by_step["select", dtype])
+
+    def _on_numpy(self, name: str, arguments: Sequence[Any], *efforts: _Effort) -> Any:
         start = time.perf_counter()
         result = getattr(NumpyBackend, name)(self, *arguments)
-        effort.seconds += (seconds := time.perf_counter() - start)
-        _in_process.seconds += seconds
-        self._job.spent += seconds
+        self._job.spent += (seconds := time.perf_counter() - start)
+        for effort in (_in_process, *efforts):
+            effort.seconds += seconds
         return result
 
     def _on_numba(self, numba: Backend, name: str, arguments: Sequence[Any], may_compile: bool) -> list[Any]:

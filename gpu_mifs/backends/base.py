@@ -21,7 +21,7 @@ from gpu_mifs._helpers.arrays import (
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
-from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, Statistics
+from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, SortedMatrix, Statistics, sorted_lines
 from gpu_mifs.binning.supervised import Ordered, Splits, best_splits
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
@@ -161,6 +161,12 @@ class Backend(ABC):
     def select(self, columns: Columns, ranks: Array) -> Ranked | None:
         """As `Statistics.at`, without sorting; None where that is not possible."""
         return None
+
+    def sort(self, columns: Columns) -> Runs | SortedMatrix:
+        """Answers what `tally` and `select` could not."""
+        if self.xp is np and columns.weights is None and (matrix := columns.as_matrix()) is not None:
+            return SortedMatrix(sorted_lines(np, matrix))
+        return Runs.by_sorting(self.xp, columns)
 
     def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
         """As `supervised.best_splits`."""
@@ -374,16 +380,15 @@ class Unsorted:
         return self.backend.extent(self.columns)
 
     @cached_property
-    def _sorted(self) -> Runs:
-        return self._runs_of(slice(None))
+    def _sorted(self) -> Runs | SortedMatrix:
+        return self._counted(slice(None)) or self.backend.sort(self.columns)
 
-    def _runs_of(self, features: Array | slice) -> Runs:
-        xp, columns = self.backend.xp, self.columns.take(features)
-        if columns.values.dtype.kind in "iu" and columns.rows is None:
-            ends = (end[features] for end in (self.extent.lowest, self.extent.highest))
-            if runs := Runs.by_counting(self.backend.count_integers, columns, *ends):
-                return runs
-        return Runs.by_sorting(xp, columns)
+    def _counted(self, features: Array | slice) -> Runs | None:
+        columns = self.columns.take(features)
+        if columns.values.dtype.kind not in "iu" or columns.rows is not None:
+            return None
+        ends = (end[features] for end in (self.extent.lowest, self.extent.highest))
+        return Runs.by_counting(self.backend.count_integers, columns, *ends)
 
     def distinct(self, limit: int | None, with_fractions: int | None = None) -> Runs:
         most = MOST_TALLIED if limit is None else limit
@@ -391,7 +396,8 @@ class Unsorted:
         if runs is None or (limit is None and not runs.lengths.any()):
             return self._sorted.distinct(limit)
         if limit is None and len(others := np.flatnonzero(runs.lengths == 0)):
-            return runs.filled_in(others, self._runs_of(others))
+            theirs = self._counted(others) or self.backend.sort(self.columns.take(others))
+            return runs.filled_in(others, theirs.distinct(None))
         return runs
 
     def at(self, features: Array, ranks: Array) -> Ranked:

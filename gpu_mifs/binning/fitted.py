@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, offsets_of, ranges
+from gpu_mifs._helpers.caching import cached_property
 
 UNSEEN = -1  # the code of a level that the fit never met
 
@@ -61,7 +62,7 @@ class Cuts:
     missing: Array  # each feature's missing rows, or their weight
     presence: bool = False
 
-    @property
+    @cached_property
     def levels(self) -> Array:
         return np.diff(self.offsets) + 1 + (self.missing > 0)
 
@@ -70,7 +71,9 @@ class Cuts:
         if dtype.kind == "f":
             with np.errstate(over="ignore"):
                 nearest = self.values.astype(dtype)
-                return np.where(nearest > self.values, np.nextafter(nearest, dtype.type(-np.inf)), nearest)
+                above = np.flatnonzero(nearest > self.values)
+                nearest[above] = np.nextafter(nearest[above], dtype.type(-np.inf))
+            return nearest
         if self.values.dtype.kind != "f":
             return self.values.astype(dtype)
         largest = np.iinfo(dtype).max
@@ -135,6 +138,8 @@ class FittedBins:
     @classmethod
     def of(cls, fits: Sequence[tuple[Array, Cuts | LevelMap]]) -> "FittedBins":
         """From each part with the indices of its features."""
+        if len(fits) == 1:  # a part's features ascend
+            return cls([fits[0][1]], fits[0][0])
         features = np.concatenate([indices for indices, _ in fits])
         places = np.empty_like(features)
         places[features] = np.arange(len(features))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of, ragged_sums, ranges
+from gpu_mifs._helpers.arrays import Array, as_slice, offsets_of, owners_of, ragged_sums, ranges
 from gpu_mifs.binning.fitted import Cuts, Rule
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Ranked, Runs, Statistics
@@ -32,7 +32,7 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int, unit: float = 1) -> 
         if runs.lengths.all():  # the tally knows everything, so the values need not be read again
             statistics = runs
     known, _, lowest, highest = statistics.extent
-    everything, usable = np.arange(len(known)), np.flatnonzero(known)
+    everything = np.arange(len(known))
     if spec.rule == "presence":
         parts = [_Part(everything, np.zeros(len(known), lowest.dtype), np.ones_like(known), Rule.PRESENCE)]
     elif runs is not None and spec.rule == "auto":
@@ -40,22 +40,29 @@ def fit_cuts(statistics: Statistics, spec: Spec, rows: int, unit: float = 1) -> 
     elif runs is not None:
         parts = [_between_values(runs, everything, Rule[spec.rule.upper()])]
     elif spec.rule == "quantile":
-        parts = [_quantile(statistics, usable, spec.bins)]
+        parts = [_quantile(statistics, np.flatnonzero(known), spec.bins)]
     else:
-        parts = [_width(statistics, usable, spec.bins, unit)]
+        parts = [_width(statistics, np.flatnonzero(known), spec.bins, unit)]
 
-    lengths, bins = np.zeros_like(known), np.zeros_like(known)
-    rules = np.full(len(known), Rule.DISTINCT, np.uint8)
+    return Cuts(*_joined(parts, len(known)), highest, rows - known, spec.rule == "presence")
+
+
+def _joined(parts: list[_Part], features: int) -> tuple[Array, Array, Array, Array]:
+    """Returns the cuts, offsets, rules and bins of all features. One that is in no part has no cut."""
+    (lengths, bins), rules = np.zeros((2, features), np.int64), np.full(features, Rule.DISTINCT, np.uint8)
     for part in parts:
-        lengths[part.features], rules[part.features], bins[part.features] = part.lengths, part.rule, part.bins
-    offsets = offsets_of(lengths)
-    values = np.empty(offsets[-1], _wide(parts[0].cuts.dtype))
-    is_left = np.ones(len(values), bool)  # for the first part, which is mostly by far the largest
-    for part in parts[1:]:
+        own = as_slice(part.features)
+        lengths[own], rules[own], bins[own] = part.lengths, part.rule, part.bins
+    offsets, dtype = offsets_of(lengths), _wide(parts[0].cuts.dtype)
+    largest, *others = sorted(parts, key=lambda part: -len(part.cuts))
+    if len(largest.cuts) == offsets[-1]:
+        return largest.cuts.astype(dtype, copy=False), offsets, rules, bins
+    values, is_left = np.empty(offsets[-1], dtype), np.ones(offsets[-1], bool)
+    for part in others:
         places = ranges(offsets[part.features], part.lengths)[0]
         values[places], is_left[places] = part.cuts, False
-    values[is_left] = parts[0].cuts
-    return Cuts(values, offsets, rules, bins, highest, rows - known, spec.rule == "presence")
+    values[is_left] = largest.cuts
+    return values, offsets, rules, bins
 
 
 def _wide(dtype: np.dtype[Any]) -> Any:
@@ -71,18 +78,29 @@ def _between_values(runs: Runs, features: Array, rule: Rule) -> _Part:
 
 def _quantile_ranks(rows: Array, bins: Array | int) -> Array:
     """0-based ranks of the cuts. Those past a feature's own number of bins fall on its largest value."""
+    if isinstance(bins, int) and len(rows) > 1 and rows.min() == rows.max():
+        return _quantile_ranks(rows[:1], bins).repeat(len(rows), axis=0)
     bins = np.minimum(bins, rows)[:, None]
     steps = np.arange(1, max(int(bins.max(initial=0)), 2))
     return -(-np.minimum(steps, bins) * rows[:, None] // bins) - 1
 
 
-def _ragged_cuts(candidates: Array, valid: Array) -> tuple[Array, Array]:
-    """Each row's valid candidates, sorted and without repeats."""
+def _ascending_cuts(candidates: Array, valid: Array) -> tuple[Array, Array]:
+    """Each row's valid candidates, which ascend, without repeats; and how many those are."""
+    places = np.flatnonzero(valid)
+    cuts, owners = candidates.ravel()[places], places // valid.shape[1]
+    is_new = np.ones(len(cuts), bool)
+    is_new[1:] = (cuts[1:] != cuts[:-1]) | (owners[1:] != owners[:-1])
+    if not is_new.all():
+        cuts, owners = cuts[is_new], owners[is_new]
+    return cuts, np.bincount(owners, minlength=len(valid))
+
+
+def _sorted_cuts(candidates: Array, valid: Array) -> tuple[Array, Array]:
+    """As `_ascending_cuts`, for candidates in any order."""
     filler = np.inf if candidates.dtype.kind == "f" else np.iinfo(candidates.dtype).max
     cuts = np.sort(np.where(valid, candidates, filler), axis=1)
-    kept = cuts < filler
-    kept[:, 1:] &= cuts[:, 1:] != cuts[:, :-1]
-    return cuts[kept], kept.sum(axis=1)
+    return _ascending_cuts(cuts, cuts < filler)
 
 
 def _splits(found: Ranked, rows: Array) -> Array:
@@ -93,7 +111,7 @@ def _splits(found: Ranked, rows: Array) -> Array:
 def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
     rows = statistics.extent.known[features]
     found = statistics.at(features, _quantile_ranks(rows, bins))
-    return _Part(features, *_ragged_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
+    return _Part(features, *_ascending_cuts(found.values, _splits(found, rows)), Rule.QUANTILE, bins)
 
 
 def _auto(statistics: Statistics, runs: Runs, spec: Spec, unit: float) -> list[_Part]:
@@ -109,7 +127,7 @@ def _auto(statistics: Statistics, runs: Runs, spec: Spec, unit: float) -> list[_
         runs = runs.where(np.repeat(keeps_each, runs.lengths))
     parts = [_between_values(runs, np.flatnonzero(keeps_each), Rule.DISTINCT)]
     if len(others := np.flatnonzero(~keeps_each)):
-        parts.append(_quantile_with_spikes(statistics, others, spec.bins, unit))
+        parts += _quantile_with_spikes(statistics, others, spec.bins, unit)
     return parts
 
 
@@ -127,50 +145,67 @@ def _rare_word_weights(runs: Runs, known: Array, unit: float) -> Array:
     return features[(10 * commonest >= DOMINANT_TENTHS * known) & (2 * alone[features] > known - commonest)]
 
 
-def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int, unit: float) -> _Part:
+def _quantile_with_spikes(statistics: Statistics, features: Array, bins: int, unit: float) -> list[_Part]:
     """Quantiles, where a value on which two or more cuts fall (a spike) gets a bin of its own."""
     rows = statistics.extent.known[features]
-    ranks = _quantile_ranks(rows, bins)
-    found = statistics.at(features, ranks)
-    real = np.arange(1, ranks.shape[1] + 1) < np.minimum(bins, rows)[:, None]
-    repeats = np.zeros_like(real)
-    repeats[:, 1:] = real[:, 1:] & (found.below[:, 1:] == found.below[:, :-1])
-    spikes = repeats.copy()
-    spikes[:, 1:] &= ~repeats[:, :-1]  # each spike is marked once
-    values, valid = found.values.astype(_wide(found.values.dtype)), _splits(found, rows)
-    has_spike = spikes.any(axis=1)
-    if not has_spike.any():
-        return _Part(features, *_ragged_cuts(values, valid), Rule.QUANTILE, bins)
+    found = statistics.at(features, _quantile_ranks(rows, bins))
+    found = found._replace(values=found.values.astype(_wide(found.values.dtype)))
+    valid, width = _splits(found, rows), found.values.shape[1]
+    below = found.below.ravel()
+    repeated = np.flatnonzero(below[:-1] == below[1:])
+    owner, cut = np.divmod(repeated, width)
+    repeated = repeated[cut + 2 < np.minimum(bins, rows[owner])]  # the next is a real cut of the same feature
+    if not len(repeated):
+        return [_Part(features, *_ascending_cuts(found.values, valid), Rule.QUANTILE, bins)]
 
+    places = repeated[np.diff(repeated, prepend=-2) > 1]  # the first cut on each spike
+    owner, spikes, values = places // width, np.zeros(valid.shape, bool), found.values.ravel()[places]
+    spikes.ravel()[places] = True
+    # Each cut is preceded by one just below it, which is valid at a spike.
+    cuts, is_cut = found.values.repeat(2, axis=1), np.zeros((len(rows), 2 * width), bool)
     with np.errstate(over="ignore"):
-        just_below = np.nextafter(values, -np.inf) if values.dtype.kind == "f" else values - 1
-    around, around_valid = (
-        np.hstack([values, just_below]),
-        np.hstack([valid & spikes, spikes & (found.below > 0)]),
+        cuts.ravel()[2 * places] = np.nextafter(values, -np.inf) if values.dtype.kind == "f" else values - 1
+    is_cut[:, 1::2], is_cut.ravel()[2 * places] = valid, below[places] > 0
+    in_spikes = np.bincount(owner, found.equal.ravel()[places], len(rows)).astype(np.int64)
+    plain = _Part(
+        features, *_ascending_cuts(cuts, is_cut), np.where(in_spikes, Rule.SPIKES, Rule.QUANTILE), bins
     )
-    others = rows - (found.equal * spikes).sum(axis=1)
-    if len(recut := np.flatnonzero(has_spike & (others >= RECUT_ROWS * unit))):
-        most_bins = (others[recut] // (ROWS_PER_RECUT_BIN * unit)).astype(np.int64)
-        ranks = _quantile_ranks(others[recut], np.minimum(bins, most_bins))
-        for cut in np.flatnonzero(spikes[recut].any(axis=0)):
-            # From a rank among the other rows to one among all rows: step over each spike, lowest first.
-            passed = spikes[recut, cut, None] & (ranks >= found.below[recut, cut, None])
-            ranks += passed * found.equal[recut, cut, None]
-        fresh = statistics.at(features[recut], ranks)
-        fresh_values, fresh_valid = values[recut], np.zeros_like(valid[recut])
-        fresh_values[:, : ranks.shape[1]] = fresh.values
-        fresh_valid[:, : ranks.shape[1]] = _splits(fresh, rows[recut]) & (
-            np.arange(1, ranks.shape[1] + 1) < most_bins[:, None]
-        )
-        # Cutting afresh must not cost bins, as it would where few rows are left.
-        plain, afresh = (
-            _ragged_cuts(np.hstack([around[recut], own]), np.hstack([around_valid[recut], own_valid]))[1]
-            for own, own_valid in ((values[recut], valid[recut]), (fresh_values, fresh_valid))
-        )
-        finer = afresh >= plain
-        values[recut[finer]], valid[recut[finer]] = fresh_values[finer], fresh_valid[finer]
-    cuts, lengths = _ragged_cuts(np.hstack([around, values]), np.hstack([around_valid, valid]))
-    return _Part(features, cuts, lengths, np.where(has_spike, Rule.SPIKES, Rule.QUANTILE), bins)
+    if not len(recut := np.flatnonzero((in_spikes > 0) & (rows - in_spikes >= RECUT_ROWS * unit))):
+        return [plain]
+
+    own = Ranked(*(field[recut] for field in found))
+    fresh, is_fresh = _cuts_beside_spikes(statistics, features[recut], own, spikes[recut], bins, unit)
+    around = is_cut[recut] & spikes[recut].repeat(2, axis=1)
+    used = around.any(axis=0)
+    afresh, lengths = _sorted_cuts(
+        np.hstack([cuts[recut][:, used], fresh]), np.hstack([around[:, used], is_fresh])
+    )
+    # Cutting afresh must not cost bins, as it would where few rows are left.
+    finer, stays = lengths >= plain.lengths[recut], np.ones(len(rows), bool)
+    stays[recut[finer]] = False
+    return [_only(plain, stays), _only(_Part(features[recut], afresh, lengths, Rule.SPIKES, bins), finer)]
+
+
+def _cuts_beside_spikes(
+    statistics: Statistics, features: Array, found: Ranked, spikes: Array, bins: int, unit: float
+) -> tuple[Array, Array]:
+    """Returns the quantiles of the rows outside the `spikes` among `found`, and which of them are valid."""
+    rows, in_spike = statistics.extent.known[features], found.equal * spikes
+    others = rows - in_spike.sum(axis=1)
+    most_bins = (others // (ROWS_PER_RECUT_BIN * unit)).astype(np.int64)
+    ranks = _quantile_ranks(others, np.minimum(bins, most_bins))
+    for cut in np.flatnonzero(spikes.any(axis=0)):
+        # From a rank among the other rows to one among all rows: step over each spike, lowest first.
+        ranks += (ranks >= found.below[:, cut, None]) * in_spike[:, cut, None]
+    fresh = statistics.at(features, ranks)
+    return fresh.values, _splits(fresh, rows) & (np.arange(1, ranks.shape[1] + 1) < most_bins[:, None])
+
+
+def _only(part: _Part, kept: Array) -> _Part:
+    rule = part.rule[kept] if isinstance(part.rule, np.ndarray) else part.rule
+    return _Part(
+        part.features[kept], part.cuts[kept.repeat(part.lengths)], part.lengths[kept], rule, part.bins
+    )
 
 
 def _finite_range(statistics: Statistics, features: Array) -> tuple[Array, Array, Array, Array]:

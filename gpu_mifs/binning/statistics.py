@@ -9,7 +9,9 @@ import numpy as np
 from gpu_mifs._helpers.arrays import (
     Array,
     ArrayModule,
+    as_slice,
     is_zero,
+    numbered,
     offsets_of,
     ragged_sums,
     ranges,
@@ -108,15 +110,18 @@ class Runs:
 
     @classmethod
     def by_sorting(cls, xp: ArrayModule, columns: Columns) -> "Runs":
-        offsets = offsets_of(columns.lengths)
         if columns.weights is None and (matrix := columns.as_matrix()) is not None:
-            # NumPy has a fast sort for bytes only among its stable ones.
-            bytes_ = xp is np and matrix.itemsize == 1
-            values = (np.sort(matrix, kind="stable") if bytes_ else xp.sort(matrix)).reshape(-1)
-        else:
-            values, rows = columns.sorted_with_rows(xp)
+            return cls.of_sorted(xp, sorted_lines(xp, matrix).reshape(-1), offsets_of(columns.lengths))
+        values, rows = columns.sorted_with_rows(xp)
+        weights = None if columns.weights is None else columns.weights[rows]
+        return cls.of_sorted(xp, values, offsets_of(columns.lengths), weights)
+
+    @classmethod
+    def of_sorted(
+        cls, xp: ArrayModule, values: Array, offsets: Array, weights: Array | None = None
+    ) -> "Runs":
         edges = xp.flatnonzero(run_begins(xp, values, offsets))
-        counts = xp.diff(edges) if columns.weights is None else ragged_sums(columns.weights[rows], edges, xp)
+        counts = xp.diff(edges) if weights is None else ragged_sums(weights, edges, xp)
         distinct = to_host(values[edges[:-1]])
         runs = cls(distinct, to_host(counts), np.searchsorted(to_host(edges), offsets))
         return runs.where(~np.isnan(distinct)) if distinct.dtype.kind == "f" else runs
@@ -152,7 +157,8 @@ class Runs:
     def where(self, kept: Array) -> "Runs":
         if kept.all():
             return self
-        return Runs(self.values[kept], self.counts[kept], offsets_of(kept)[self.offsets])
+        places = np.flatnonzero(kept)
+        return Runs(self.values[places], self.counts[places], offsets_of(kept)[self.offsets])
 
     def take(self, features: Array) -> "Runs":
         lengths = self.lengths[features]
@@ -181,12 +187,51 @@ class Runs:
         return Extent(known, negative, values[self.offsets[:-1]], values[self.offsets[1:] - 1])
 
     def distinct(self, limit: int | None, with_fractions: int | None = None) -> "Runs":
-        return self if limit is None else self.where(np.repeat(self.lengths <= limit, self.lengths))
+        if limit is None or self.lengths.max(initial=0) <= limit:
+            return self
+        return self.where(np.repeat(self.lengths <= limit, self.lengths))
 
     def at(self, features: Array, ranks: Array) -> Ranked:
         first = self._before[self.offsets[features]][:, None]
         run = np.searchsorted(self._before, first + ranks, side="right") - 1
         return Ranked(self.values[run], self._before[run] - first, self.counts[run])
+
+
+def sorted_lines(xp: ArrayModule, matrix: Array) -> Array:
+    # NumPy has a fast sort for bytes only among its stable ones.
+    return np.sort(matrix, kind="stable") if xp is np and matrix.itemsize == 1 else xp.sort(matrix)
+
+
+@dataclass(frozen=True)
+class SortedMatrix:
+    """Features by rows on the host, each sorted. It answers as `Runs` does, but lists no runs of one row."""
+
+    ordered: Array
+
+    def _runs_of(self, features: Array) -> Runs:
+        lines = self.ordered[as_slice(features)]
+        return Runs.of_sorted(np, lines.reshape(-1), np.arange(len(lines) + 1) * lines.shape[1])
+
+    def distinct(self, limit: int | None) -> Runs:
+        few = np.arange(len(self.ordered))
+        if limit is not None:  # most features show too many values even at these few ranks
+            sample = self.ordered[:, :: max(self.ordered.shape[1] // (limit + 1), 1)].T
+            few = np.flatnonzero(np.less(sample[:-1], sample[1:], order="C").sum(axis=0) < limit)
+        runs, lengths = self._runs_of(few).distinct(limit), np.zeros(len(self.ordered), np.int64)
+        lengths[few] = runs.lengths
+        return Runs(runs.values, runs.counts, offsets_of(lengths))
+
+    def at(self, features: Array, ranks: Array) -> Ranked:
+        flat, places = self.ordered.reshape(-1), ranks + features[:, None] * self.ordered.shape[1]
+        found = Ranked(flat.take(places), ranks.astype(np.int64), np.ones(ranks.shape, np.int64))
+        before, after = (flat.take(places + step, mode="wrap") for step in (-1, 1))
+        tied = numbered(np.flatnonzero((before == found.values) | (after == found.values)) // ranks.shape[1])[
+            0
+        ]
+        if len(tied):
+            own = self._runs_of(features[tied]).at(np.arange(len(tied)), ranks[tied])
+            found.below[tied], found.equal[tied] = own.below, own.equal
+        return found
 
 
 def run_begins(xp: ArrayModule, values: Array, offsets: Array) -> Array:

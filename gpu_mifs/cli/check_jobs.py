@@ -48,7 +48,7 @@ def jobs() -> list[Job]:
     four = classes(4000, 4)
     gaps = np.where(rng.random((len(four), 20)) < 0.05, np.nan, 0)
     floats = with_known_feature((rng.normal(size=gaps.shape) + four[:, None] / 9 + gaps).astype("f4"), four)
-    few_rows = with_known_feature(rng.normal(size=(400, 5)).astype("f4"), classes(400, 4))
+    few_rows = with_known_feature(rng.normal(size=(200, 5)).astype("f4"), classes(200, 4))
     codes = with_known_feature(rng.integers(0, 3, (16_000, 40), np.uint8), classes(16_000, 2))
     levels = with_known_feature(rng.integers(0, 250, (8000, 3), np.uint8), classes(8000, 100))
     counts, topics = words(2000, 400, 4, 0.05), words(3000, 1000, 1000, 0.002)
@@ -74,6 +74,7 @@ def jobs() -> list[Job]:
         score("floats at order 0.001", floats, alpha=0.001, missing="pairwise"),
         score("codes", codes),
         score("250 levels in 100 classes", levels, bins="categorical"),
+        score("the same as 64-bit integers", (levels[0].astype(np.int64), levels[1]), bins="categorical"),
         score("word counts", counts),
         score("words in unsorted rows", unsorted, bins="presence"),
         score("signed word weights", (weights, counts[1])),

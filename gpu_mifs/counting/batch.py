@@ -5,7 +5,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of
+from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of, ragged_sums
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
 
@@ -40,19 +40,31 @@ class Batch(Generic[Layout]):
         return len(self.features)
 
     @cached_property
+    def has_one_slot_each(self) -> bool:
+        """Whether slots and features are the same, as with words by presence."""
+        return bool(len(self) and self.most_levels == 2 == self.levels.min())
+
+    @cached_property
     def slot_offsets(self) -> Array:
-        return offsets_of(self.levels - 1)
+        return np.arange(len(self) + 1) if self.has_one_slot_each else offsets_of(self.levels - 1)
 
     @cached_property
     def slot_owners(self) -> Array:
-        return owners_of(self.slot_offsets)
+        return self.slot_offsets[:-1] if self.has_one_slot_each else owners_of(self.slot_offsets)
+
+    def by_feature(self, integers: Array) -> Array:
+        """Adds up a host array that has an entry for each slot."""
+        return (
+            integers.astype(np.int64) if self.has_one_slot_each else ragged_sums(integers, self.slot_offsets)
+        )
 
     @cached_property
     def slots(self) -> Slots:
-        xp, offsets, hides = self.layout.xp, self.slot_offsets, self.hidden_rows > 0
-        return Slots(
-            xp.asarray(offsets), xp.asarray(offsets[1:] - hides), int(offsets[-1]), bool(hides.any())
-        )
+        xp, total = self.layout.xp, int(self.slot_offsets[-1])
+        offsets = xp.asarray(self.slot_offsets)
+        if not self.hidden_rows.max(initial=0):
+            return Slots(offsets, offsets[1:], total, False)
+        return Slots(offsets, xp.asarray(self.slot_offsets[1:] - (self.hidden_rows > 0)), total, True)
 
     @cached_property
     def most_levels(self) -> int:

@@ -71,9 +71,11 @@ def _by_summing(a: Array, b: Array, n: Array, mean: Array) -> Array:
     by_width, result = np.argsort(-widths), np.empty(len(mean))
     for batch in batches_within(widths[by_width], STEP):
         own = by_width[batch]
-        count = lowest[own] + np.arange(widths[own[0]])[:, None]
+        count = np.arange(widths[own[0]], dtype=np.float64)[:, None]
+        if lowest[own].any():  # most start at 0, and then share their counts
+            count = count + lowest[own]
         # Each probability follows from the one before. Past the largest possible count it stays 0.
-        weight, divisor = np.empty(count.shape), count[1:] + (n[own] - a[own] - b[own])
+        weight, divisor = np.empty((len(count), len(own))), count[1:] + (n[own] - a[own] - b[own])
         weight[0] = 1
         np.subtract(a[own], count[:-1], out=weight[1:])
         weight[1:] *= b[own] - count[:-1]

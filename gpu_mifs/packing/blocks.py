@@ -116,7 +116,10 @@ class Block(Batch[Any], ABC):
         most = min(budget // cells, self._most_full_levels(size, budget))
         # A batch is bounded in its tables, and in the codes that it reads.
         reads = self._codes_per_feature * (cells // size)
-        costs = np.maximum(self.levels * cells, 2 * budget * reads // self.backend.batch_codes)
+        least = 2 * budget * reads // self.backend.batch_codes
+        if self.most_levels <= most and len(self) * max(self.most_levels * cells, least) <= 2 * budget:
+            return [], None  # as below, without a look at every feature
+        costs = np.maximum(self.levels * cells, least)
         if self.most_levels <= most and costs.sum() <= 2 * budget:
             return [], None
         wide = self.levels > most

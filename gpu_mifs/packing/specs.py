@@ -67,11 +67,8 @@ class Specs:
         distinct = list(dict.fromkeys([default, *special.values()]))
         of_feature = np.zeros(len(names), np.int32)
         of_feature[list(special)] = [distinct.index(spec) for spec in special.values()]
-        uses = np.bincount(of_feature, minlength=len(distinct)).tolist()
-        if (
-            sum(spec.bins * count for spec, count in zip(distinct, uses, strict=True) if spec.rule == "width")
-            > MAX_CUTS
-        ):
+        uses = [(default, len(names) - len(special)), *((spec, 1) for spec in special.values())]
+        if sum(spec.bins * count for spec, count in uses if spec.rule == "width") > MAX_CUTS:
             raise OptionError(
                 f"equal-width bins would take over {MAX_CUTS:,} cuts; ask for fewer with 'width:K'"
             )

@@ -25,7 +25,7 @@ def best_of(scored: Mapping[str, Scores]) -> Scores:
     for (origin, part), start in zip(scored.items(), starts, strict=False):
         found, codes = part._found, np.array([*(code_of[label] for label in part._fit.labels), -1])
         words = found.words and found.words._replace(top_class=codes[found.words.top_class])
-        found = in_effective_rows(found._replace(words=words), part._fit.unit)
+        found = in_effective_rows(found.with_words(words), part._fit.unit)
         findings.append(
             (
                 start + np.arange(len(part)),

@@ -1,11 +1,13 @@
 """What scoring finds out about each feature. Every array is on the host, with features on its last axis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
+from gpu_mifs._helpers.caching import cached_property
 
 
 class WordFindings(NamedTuple):
@@ -15,6 +17,24 @@ class WordFindings(NamedTuple):
     top_class: Array  # the class that it speaks for, or -1
     rate: Array  # the share of that class's rows that hold it
     rate_elsewhere: Array
+
+
+class LaterWords:
+    """`WordFindings` that are worked out from a few counts when they are first read, as many never are."""
+
+    def __init__(self, make: Callable[[], WordFindings]) -> None:
+        self._make = make
+
+    @classmethod
+    def of(cls, words: WordFindings | None) -> "LaterWords | None":
+        return words and cls(partial(WordFindings, *words))
+
+    @cached_property
+    def value(self) -> WordFindings:
+        return self._make()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LaterWords.of, (self.value,)
 
 
 class PValues(NamedTuple):
@@ -33,9 +53,16 @@ class Findings(NamedTuple):
     level_terms: Array
     joint_terms: Array  # targets by features
     chance: Array | None = None
-    words: WordFindings | None = None
+    later_words: LaterWords | None = None
     p_values: PValues | None = None
     origin: Array | None = None  # the name of each feature's table, from `score_tables`
+
+    @property
+    def words(self) -> WordFindings | None:
+        return self.later_words.value if self.later_words else None
+
+    def with_words(self, words: WordFindings | None) -> "Findings":
+        return self._replace(later_words=LaterWords.of(words))
 
     def without(self, features: Sequence[int]) -> "Findings":
         """Returns these findings with NaN for the scores of some features."""
@@ -66,6 +93,8 @@ def gathered(parts: Sequence[tuple[Array, Any]], features: int) -> Any:
     indices, first = parts[0]
     if len(indices) == features and (indices[1:] > indices[:-1]).all():
         return first
+    if isinstance(first, LaterWords):
+        return LaterWords.of(gathered([(indices, found.value) for indices, found in parts], features))
     if isinstance(first, tuple):
         fields = ([(indices, found[field]) for indices, found in parts] for field in range(len(first)))
         return type(first)(*(gathered(field, features) for field in fields))
@@ -77,6 +106,8 @@ def gathered(parts: Sequence[tuple[Array, Any]], features: int) -> Any:
 
 def about(found: Any, features: Array) -> Any:
     """Returns the part of an array, or of a record of them, that is about some features."""
+    if isinstance(found, LaterWords):
+        return LaterWords.of(about(found.value, features))
     if isinstance(found, tuple):
         return type(found)(*(about(field, features) for field in found))
     return None if found is None else found[..., features]
@@ -91,4 +122,4 @@ def in_effective_rows(found: Findings, unit: float) -> Findings:
         return np.where(counts > 0, np.maximum(np.rint(counts / unit), 1), counts).astype(np.int64)
 
     words = found.words and found.words._replace(present=rows(found.words.present))
-    return found._replace(rows=rows(found.rows), words=words)
+    return found._replace(rows=rows(found.rows)).with_words(words)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, ragged_sums, to_host
+from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Contexts
@@ -79,7 +79,7 @@ class LabelSums(Sums):
         if block.slots.any_hidden:
             return sum(own.chance for own in self.each_label())
         slot_rows, label_rows = to_host(self.counts.slot_rows), self.contexts.host_totals[:-1]
-        levels = np.concatenate([slot_rows, rows - ragged_sums(slot_rows, block.slot_offsets)])
+        levels = np.concatenate([slot_rows, rows - block.by_feature(slot_rows)])
         classes = np.concatenate([label_rows, rows - label_rows])
         margins = Margin(levels * 0, levels), Margin(classes * 0, classes)
         expected = expected_by_level(block.backend, *margins, np.array([rows]), self.contexts.unit)

@@ -28,9 +28,11 @@ from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import rows_in, word_logs
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
-MOST_SORTED_ROWS = 2048  # with no more, sorting is faster than selecting
+MOST_SORTED_ROWS = 350  # with no more, sorting is faster than selecting
+SORTED_AT_ONCE = 2**18  # values, which stay in the cache
 CACHED_BUCKET_BITS = 13  # of a histogram that fits the first-level cache
 MOST_COMPARED_BYTES = 250  # of a feature's cuts; past this, a search is faster than comparing with each
+TABLE_ROWS = 100  # that are counted in the time that a feature's table is cleared and written out
 CODES_PER_STEP = 4  # bytes counted in one of those steps
 OVERWRITING = (encoding.encode, sparse.recode)  # kernels that cannot be run again on the same input
 NO_ORDER = np.empty(0, np.uint32)
@@ -132,7 +134,13 @@ class NumbaBackend(Backend):
         matrix = columns.as_matrix() if longest <= MOST_SORTED_ROWS else None
         # NumPy sorts these with vector instructions.
         if matrix is not None and matrix.itemsize > 1 and columns.weights is None:
-            ranks.read_sorted(np.sort(matrix), wanted, *found)
+
+            def by_sorting(first: int, last: int) -> None:
+                for start in range(first, last, step := SORTED_AT_ONCE // longest + 1):
+                    own = slice(start, min(start + step, last))
+                    ranks.read_sorted(np.sort(matrix[own]), wanted[own], *(field[own] for field in found))
+
+            self._run(by_sorting, self._shares(len(matrix), matrix.size))
             return found
         bits = ranks.MOST_BUCKET_BITS if asks > ranks.MOST_COMPARED_BUCKETS else CACHED_BUCKET_BITS
 
@@ -266,8 +274,7 @@ class NumbaBackend(Backend):
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
         pairs = block.slots.total * (passes + (0 if layout.planes else 4))
-        pairs *= max(1, 4 * VECTOR_ROWS // rows * (not layout.planes))  # short planes are mostly padding
-        byte_work = len(block) * len(contexts) * rows
+        byte_work = len(block) * len(contexts) * (rows + TABLE_ROWS)
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8 or contexts.weights:
             arguments = (

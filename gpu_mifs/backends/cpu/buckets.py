@@ -21,7 +21,10 @@ def bucket_map(values: Array, place: int, stop: int, step: int, bits: int) -> Bu
         if value == value:
             floor = lesser(np.uint64(floor), np.uint64(abs(ordered_key(value, 0)) - 1))  # 0 wraps around
             floor = np.int64(floor)
-            smallest, largest = (smallest if smallest < value else value), (largest if largest > value else value)
+            smallest, largest = (
+                (smallest if smallest < value else value),
+                (largest if largest > value else value),
+            )
     floor -= floor >> 10  # leaves the smallest sampled magnitudes clear of zero
     low: Scalar = greater(ordered_key(smallest, floor), -LARGEST_KEY) - 1
     high: Scalar = lesser(ordered_key(largest, floor), LARGEST_KEY) + 1

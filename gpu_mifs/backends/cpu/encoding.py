@@ -7,7 +7,13 @@ from gpu_mifs.backends.cpu.buckets import BucketMap, bucket_map, bucket_of
 from gpu_mifs.backends.cpu.columns import window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import (
-    MASK_BITS, TILE, bit_length, compare_with_cuts, equal_mask, lesser, transpose_tile,
+    MASK_BITS,
+    TILE,
+    bit_length,
+    compare_with_cuts,
+    equal_mask,
+    lesser,
+    transpose_tile,
 )  # fmt: skip
 
 STEP = 1024  # values that stay in the first-level cache between two loops over them
@@ -77,7 +83,7 @@ def _index_cuts(cuts: Array, firsts: Array) -> tuple[BucketMap, bool]:
     last = np.int64((np.uint64(mapping[2]) - np.uint64(mapping[1])) >> mapping[3]) + 1
     for cut in range(len(cuts) + 1):
         reached = np.int64(bucket_of(cuts[cut], mapping)) if cut < len(cuts) else last
-        is_crowded |= reached < bucket
+        is_crowded = True if reached < bucket else is_crowded
         while bucket <= reached:
             firsts[index(bucket)] = cut
             bucket += 1
@@ -146,7 +152,8 @@ def fill_planes(codes: Array, start: int, stop: int, planes: Array, first_plane:
 
 @kernel
 def make_planes(
-    first: int, last: int, codes: Array, starts: Array, stops: Array, offsets: Array, order: Array, planes: Array
+    first: int, last: int, codes: Array, starts: Array, stops: Array,
+    offsets: Array, order: Array, planes: Array,
 ) -> None:  # fmt: skip
     """Row order[i] gets bit i, or row i where `order` is empty."""
     ordered = np.empty(len(order) + MASK_BITS, codes.dtype)
@@ -156,4 +163,6 @@ def make_planes(
             for place in range(len(order)):
                 ordered[place] = codes[index(start) + order[place]]
             column, start, stop = ordered, 0, len(order)
-        fill_planes(column, start, stop, planes, offsets[feature], offsets[index(feature + 1)] - offsets[feature])
+        fill_planes(
+            column, start, stop, planes, offsets[feature], offsets[index(feature + 1)] - offsets[feature]
+        )

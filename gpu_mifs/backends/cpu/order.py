@@ -1,18 +1,27 @@
-"""Kernels that survey the values of the features from `first` to `last`. The arguments are as in `Columns`."""
+"""Kernels that survey the features from `first` to `last`. The arguments are as in `Columns`."""
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.columns import weight_at, weight_in, window_at
-from gpu_mifs.backends.cpu.jit import Scalar, index, kernel
+from gpu_mifs.backends.cpu.jit import index, kernel
 from gpu_mifs.backends.cpu.vectors import (
-    MASK_BITS, equal_mask, greater, greatest_in, known_mask, least_in, less_mask, lesser, lowest_bit,
+    MASK_BITS,
+    equal_mask,
+    greater,
+    greatest_in,
+    known_mask,
+    least_in,
+    less_mask,
+    lesser,
+    lowest_bit,
 )  # fmt: skip
 
 
 @kernel
 def extent(
-    first: int, last: int, values: Array, starts: Array, stops: Array, weights: Array | None, rows: Array | None,
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    weights: Array | None, rows: Array | None,
     known: Array, negative: Array, lowest: Array, highest: Array,
 ) -> None:  # fmt: skip
     """`lowest` and `highest` come filled with the largest and the smallest value of their type."""
@@ -31,7 +40,8 @@ def extent(
 
 @kernel
 def tally(
-    first: int, last: int, values: Array, starts: Array, stops: Array, weights: Array | None, rows: Array | None,
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    weights: Array | None, rows: Array | None,
     offsets: Array, distinct: Array, counts: Array, lengths: Array,
 ) -> None:  # fmt: skip
     """Lists each feature's values in order, or none if they do not fit between its offsets.
@@ -57,14 +67,18 @@ def tally(
         for listed in range(base, base if left else end):  # an insertion sort
             value, count, place = distinct[index(listed)], counts[index(listed)], listed
             while place > base and value < distinct[index(place - 1)]:
-                distinct[index(place)], counts[index(place)] = distinct[index(place - 1)], counts[index(place - 1)]
+                distinct[index(place)], counts[index(place)] = (
+                    distinct[index(place - 1)],
+                    counts[index(place - 1)],
+                )
                 place -= 1
             distinct[index(place)], counts[index(place)] = value, count
 
 
 @kernel
 def count_integers(
-    first: int, last: int, values: Array, starts: Array, stops: Array, weights: Array | None, rows: Array | None,
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    weights: Array | None, rows: Array | None,
     shifts: Array, counts: Array,
 ) -> None:  # fmt: skip
     """As `Backend.count_integers`. `counts` comes zeroed."""

@@ -1,12 +1,22 @@
 """Kernels that find the values at some ranks. The arguments are as in `Columns` and `Ranked`."""
 
+from typing import Any
+
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import bucket_map, bucket_of
 from gpu_mifs.backends.cpu.columns import weight_at, window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, bit_length, equal_mask, less_mask, lesser, lowest_bit, popcount
+from gpu_mifs.backends.cpu.vectors import (
+    MASK_BITS,
+    bit_length,
+    equal_mask,
+    less_mask,
+    lesser,
+    lowest_bit,
+    popcount,
+)
 
 SAMPLE = 64  # values that set the range of a histogram and suggest a dominant value
 MOST_BUCKET_BITS = 15
@@ -71,7 +81,8 @@ def _split_off_dominant(values: Array, start: int, stop: int, rest: Array) -> tu
 
 @kernel
 def select(
-    first: int, last: int, values: Array, starts: Array, stops: Array, weights: Array | None, rows: Array | None,
+    first: int, last: int, values: Array, starts: Array, stops: Array,
+    weights: Array | None, rows: Array | None,
     ranks: Array, found: Array, below: Array, equal: Array, most_bits: int,
     rest: Array, buckets: Array, counters: Array, gathered: Array, gathered_weights: Array | None,
 ) -> None:  # fmt: skip
@@ -150,7 +161,8 @@ def select(
             found[feature, asked], below[feature, asked], equal[feature, asked] = value, smaller, same
 
 
-def room_to_select(longest: int, asks: int, dtype: np.dtype, is_weighted: bool) -> tuple[Array, ...]:
+def room_to_select(longest: int, asks: int, dtype: Any, is_weighted: bool) -> tuple[Array, ...]:
+    """Returns the arrays that one thread's `select` works in."""
     return (
         np.zeros(longest, dtype),
         np.empty(longest + MASK_BITS, np.uint16),

@@ -196,15 +196,17 @@ def top_classes(
     top: Array,
 ) -> None:  # fmt: skip
     """Here `counts` is classes by slots, and `top` comes zeroed."""
-    highest = np.empty(TILE, np.int64)
+    highest, terms = np.empty(TILE, np.int64), np.empty(TILE, np.int64)
     for start in range(first, last, TILE):
         best, logs = top[start : min(start + TILE, last)], word_logs[start:]
         for slot in range(len(best)):
             highest[slot] = 0
         for class_ in range(len(class_logs)):
             cell, class_log = counts[class_, start:], class_logs[class_]
+            for slot in range(len(best)):  # apart, so that the next loop is vectorized
+                terms[slot] = term(cell[slot], table, scale)
             for slot in range(len(best)):
-                evidence = term(cell[slot], table, scale) - cell[slot] * (logs[slot] + class_log)
+                evidence = terms[slot] - cell[slot] * (logs[slot] + class_log)
                 current, so_far = best[slot], highest[slot]
                 best[slot] = current + (class_ - current) * (evidence > so_far)
                 highest[slot] = max(evidence, so_far)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel, weight_of
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lowest_bit, prefetch
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lesser, lowest_bit, prefetch
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
 PREFETCHED_ENTRIES = 256
@@ -133,13 +133,13 @@ def scatter(
     for line in range(first, last):
         for entry in range(pointers[line], pointers[line + 1]):
             other = index(indices[index(entry)])
-            prefetch(
-                out_indices, cursors[index(indices[index(min(entry + SCATTER_AHEAD, len(indices) - 1))])]
-            )
+            ahead = cursors[index(indices[index(lesser(entry + SCATTER_AHEAD, len(indices) - 1))])]
+            prefetch(out_indices, ahead)
             place = index(cursors[other])
             cursors[other] += 1
             out_indices[place] = line
             if data is not None:
+                prefetch(out_data, ahead)
                 out_data[place] = data[index(entry)]
 
 

@@ -1,12 +1,13 @@
 """The NumPy back end: the reference for the others, and what runs until they are compiled."""
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, batches_within, index_dtype, ranges
+from gpu_mifs._helpers.arrays import Array, batches_within, ranges
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.backends.base import Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.plain import counts as counting
@@ -76,15 +77,9 @@ class NumpyBackend(Backend):
         return IndexCheck(all(in_range), all(no_repeats))
 
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
-        from scipy import sparse
-
-        pointers, indices, data = matrix
-        arrays = np.ones(len(indices), bool) if data is None else data, indices
-        # With pointers of another type, SciPy would copy the indices.
-        pointers = pointers.astype(np.promote_types(index_dtype(len(indices)), indices.dtype))
-        turned = sparse.csr_array((*arrays, pointers), shape=(len(pointers) - 1, size)).tocsc()
+        turned = counting.as_scipy(matrix, size).tocsc()
         lines = turned.indices.astype(np.int32, copy=False)
-        return Compressed(turned.indptr.astype(np.int64), lines, None if data is None else turned.data)
+        return Compressed(turned.indptr.astype(np.int64), lines, None if matrix.data is None else turned.data)
 
     def only_indices(self, matrix: Compressed, wanted: Array) -> Compressed | None:
         pointers, indices, data = matrix
@@ -99,21 +94,22 @@ class NumpyBackend(Backend):
     def whole_codes(self, matrix: Compressed, columns: int, dtype: Any) -> tuple[Array, Array] | None:
         (_, indices, data), largest = matrix, np.ones(columns, dtype)
         assert data is not None
-        codes, misfits = np.empty(len(indices), dtype), list[slice]()
+        codes, misfits, raising = np.empty(len(indices), dtype), list[slice](), threading.Lock()
 
-        def convert(step: slice) -> Array:
-            """Returns the entries above 1, which are few among word counts."""
+        def convert(step: slice) -> None:
             if misfits:
-                return None
+                return
             with np.errstate(invalid="ignore"):
                 codes[step] = data[step]
-            if (codes[step] != data[step]).any():
+            if ((own := codes[step]) != data[step]).any():
                 misfits.append(step)
-            return np.flatnonzero(codes[step] > 1) + step.start
+            entries = np.flatnonzero(own > 1)  # few, among word counts
+            columns, own = indices[step].take(entries), own.take(entries)
+            larger = np.flatnonzero(own > largest.take(columns))
+            with raising:
+                np.maximum.at(largest, columns[larger], own[larger])
 
-        parts = self._in_steps(convert, len(codes))
-        for entries in () if misfits else parts:
-            np.maximum.at(largest, indices[entries], codes[entries])
+        self._in_steps(convert, len(codes))
         return None if misfits else (codes, largest)
 
     def recode(self, matrix: Compressed, lookup: Array, offsets: Array) -> None:
@@ -142,8 +138,15 @@ class NumpyBackend(Backend):
     def count_sparse(self, block: Batch[SparseCodes], contexts: Contexts) -> Array:
         counts, layout = self._zero_counts(block, contexts), block.layout
         matrix = self.by_column(layout) if layout.by_row is None else self.by_row(layout)
+        entries = layout.entries * contexts.cells.shape[1] // layout.rows
+        is_full = layout.by_row is not None and entries >= max(counts[0].size, STEP) and counts.size
         for table, cells in zip(counts, contexts.cells, strict=True):
-            counting.count_sparse(block, matrix, cells, contexts, table)
+            if is_full:
+                counting.count_grouped_rows(
+                    block, matrix, cells, contexts, table, min(self.threads, MOST_THREADS)
+                )
+            else:
+                counting.count_sparse(block, matrix, cells, contexts, table)
         return counts
 
     def _reduced(self, tables: Tables, reduce: Callable[[Tables, slice], Sequence[Array]]) -> list[Array]:

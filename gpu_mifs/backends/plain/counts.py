@@ -1,13 +1,28 @@
 """Counts dense and sparse codes into one context's table, which is cells by slots, with NumPy."""
 
+import threading
+from typing import Any
+
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, batches_within, ranges
+from gpu_mifs._helpers.arrays import Array, batches_within, code_dtype, index_dtype, ranges
+from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed, DenseCodes, SparseCodes
 
 STEP = 2**16  # keys at a time, which stay in the cache
+GROUPED_STEP = 2**18  # entries, which repay the checks of SciPy's constructors
+
+
+def as_scipy(matrix: Compressed, size: int) -> Any:
+    """Returns the lines as the rows of a CSR array, without copying the indices."""
+    from scipy import sparse
+
+    pointers, indices, data = matrix
+    pointers = pointers.astype(np.promote_types(index_dtype(len(indices)), indices.dtype))
+    data = np.ones(len(indices), bool) if data is None else data
+    return sparse.csr_array((data, indices, pointers), shape=(len(pointers) - 1, size))
 
 
 def count_dense(
@@ -57,3 +72,48 @@ def count_sparse(
             counted = np.flatnonzero(is_counted)
             keys, weights = keys[counted], weights if units is None else weights[counted]
         np.add.at(flat, keys, weights)
+
+
+def count_grouped_rows(
+    block: Batch[SparseCodes],
+    matrix: Compressed,
+    cells: Array,
+    contexts: Contexts,
+    table: Array,
+    threads: int,
+) -> None:
+    """As `count_sparse` by rows, and faster where entries outnumber counters.
+
+    The rows of a cell become one row of a SciPy array, whose repeats `toarray` adds up. Unlike NumPy's
+    counts, that lets go of the interpreter's lock.
+    """
+    order = np.argsort(cells.astype(code_dtype(len(table))), kind="stable")
+    rows, cells = order if contexts.held is None else contexts.held[order], cells[order]
+    whole, lengths, adding = (
+        as_scipy(matrix, block.layout.columns),
+        np.diff(matrix.pointers)[rows],
+        threading.Lock(),
+    )
+    first_slots, slots = block.first_slots, table.shape[1]
+
+    def count(batch: slice) -> None:
+        part, own = whole[rows[batch]], cells[batch]
+        keys = part.indices if first_slots is None else first_slots.take(part.indices, mode="clip")
+        if contexts.units is None:
+            weights = np.ones(len(keys), np.int32)
+        else:
+            weights = contexts.units[rows[batch]].repeat(lengths[batch])
+        if matrix.data is not None:
+            keys += part.data
+            keys -= keys >= 0  # one that is far below 0 must not wrap around
+            if not part.data.all():
+                keys[part.data == 0] = -1
+        if len(keys) and keys.min() < 0:
+            weights *= keys >= 0
+            np.maximum(keys, 0, out=keys)
+        pointers = part.indptr[np.searchsorted(own, np.arange(own[0], own[-1] + 2))]
+        counts = as_scipy(Compressed(pointers, keys, weights), slots).toarray()
+        with adding:
+            table[own[0] : own[-1] + 1] += counts
+
+    parallel_map(count, batches_within(lengths, max(GROUPED_STEP, slots)), threads)
