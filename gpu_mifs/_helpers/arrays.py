@@ -94,7 +94,7 @@ def numbered(keys: Array) -> tuple[Array, Array]:
     seen[keys] = True
     distinct = np.flatnonzero(seen)
     numbers[distinct] = np.arange(len(distinct))
-    return distinct, numbers[keys]
+    return distinct, numbers.take(keys)
 
 
 def _numbered_by_sorting(keys: Array) -> tuple[Array, Array]:

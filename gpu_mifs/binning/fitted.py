@@ -133,7 +133,7 @@ class FittedBins:
     """The bins of all features, in the batches that they were fitted in."""
 
     parts: list[Cuts | LevelMap]
-    places: Array  # each feature's place among the features of all parts, laid end to end
+    places: Array  # each feature's place among the features of all parts, laid end to end; some may share one
 
     @classmethod
     def of(cls, fits: Sequence[tuple[Array, Cuts | LevelMap]]) -> "FittedBins":

@@ -1,6 +1,8 @@
 """The command `gpu-mifs`."""
 
+import atexit
 import errno
+import gc
 import io
 import logging
 import os
@@ -30,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(
                 stop, lambda number, _: sys.exit(f"gpu-mifs: stopped by {signal.Signals(number).name}")
             )
+    if argv is None:  # the last search for garbage would take a seventh of a small job's time
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("always", MifsWarning)
         warnings.showwarning = notice

@@ -36,7 +36,7 @@ def pack_sparse(
         and matrix.by_row
         and (counts := pack_counts(matrix, spec, classes, borrow))
     ):
-        return [counts[0]], FittedBins.of([(counts[0].features, counts[1])])
+        return [counts[0]], counts[1]
     matrix = matrix.without_zeros()
     if spec == PRESENCE and matrix.extent.known == len(matrix.values):
         codes = matrix.owned(borrow)._replace(data=None)

@@ -53,7 +53,9 @@ def _for_whole_rows(
     backend: Backend, levels: Margin, classes: Margin, class_shares: Array | None, stratum_rows: Array
 ) -> Array:
     span, has_rows = int(stratum_rows.max()) + 1, classes.rows > 0
-    level_keys, key_of_level = numbered(levels.stratum * span + levels.rows)
+    level_keys, key_of_level = numbered(
+        levels.stratum * span + levels.rows if len(stratum_rows) > 1 else levels.rows
+    )
     class_keys, key_of_class = numbered((classes.stratum * span + classes.rows)[has_rows])
     repeats = np.bincount(key_of_class, None if class_shares is None else class_shares[has_rows])
     (stratum, level_rows), class_rows = np.divmod(level_keys, span), class_keys % span
@@ -66,7 +68,17 @@ def _for_whole_rows(
         margins = level_rows[batch][level], class_rows[size], stratum_rows[stratum[batch]][level]
         terms = backend.expected_terms(*(margin.astype(np.float64) for margin in margins))
         sums[batch] = np.bincount(level, terms * repeats[size], batch.stop - batch.start)
-    return sums[key_of_level]
+    return sums.take(key_of_level)
+
+
+def expected_in_all_rows(block: Block, counts: Counts, class_rows: Array, contexts: Contexts) -> Array:
+    """As `expected_information` with no condition and no hidden level. The classes may overlap."""
+    slot_rows, rows = counts.host_slot_rows, contexts.total
+    levels = np.concatenate([slot_rows, rows - block.by_feature(slot_rows)])
+    margins = Margin(np.zeros(len(levels), np.int64), levels), Margin(class_rows * 0, class_rows)
+    by_level = expected_by_level(block.backend, *margins, np.array([rows]), contexts.unit)
+    by_slot, level_zero = np.split(by_level, [len(slot_rows)])
+    return np.maximum((np.bincount(block.slot_owners, by_slot, len(block)) + level_zero) / rows, 0)
 
 
 def expected_information(block: Block, counts: Counts, contexts: Contexts, jointly: bool = False) -> Array:
@@ -75,8 +87,10 @@ def expected_information(block: Block, counts: Counts, contexts: Contexts, joint
     Either is within the strata of `contexts`.
     """
     condition, class_, cell_rows = counts.cell_margins()
-    slot, slot_condition, slot_rows = counts.slot_margins()
     features, conditions = len(block), int(condition[-1]) + 1
+    if conditions == 1 and not block.slots.any_hidden and block.most_levels <= MOST_PLAINLY_ADDED:
+        return expected_in_all_rows(block, counts, cell_rows, contexts)
+    slot, slot_condition, slot_rows = counts.slot_margins()
     owner = block.slot_owners[slot]
     listed = np.bincount(owner * conditions + slot_condition, slot_rows, features * conditions)
     level_zero = np.bincount(condition, cell_rows) - listed.reshape(features, conditions)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, to_host
+from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.packing.blocks import Block, Counts
 from gpu_mifs.stats import measures
-from gpu_mifs.stats.chance import Margin, expected_by_level
+from gpu_mifs.stats.chance import expected_in_all_rows
 from gpu_mifs.stats.measures import EPSILON, Sums
 
 BITS_THAT_FIT = 8  # in a sum of n log n, at any number of rows
@@ -78,13 +78,8 @@ class LabelSums(Sums):
         block, rows = self.block, self.contexts.total
         if block.slots.any_hidden:
             return sum(own.chance for own in self.each_label())
-        slot_rows, label_rows = to_host(self.counts.slot_rows), self.contexts.host_totals[:-1]
-        levels = np.concatenate([slot_rows, rows - block.by_feature(slot_rows)])
+        label_rows = self.contexts.host_totals[:-1]
         classes = np.concatenate([label_rows, rows - label_rows])
-        margins = Margin(levels * 0, levels), Margin(classes * 0, classes)
-        expected = expected_by_level(block.backend, *margins, np.array([rows]), self.contexts.unit)
-        by_feature = (
-            np.bincount(block.slot_owners, expected[: len(slot_rows)], len(block))
-            + expected[len(slot_rows) :]
-        )
-        return self.contexts.xp.asarray(np.maximum(by_feature / rows, 0))[None]
+        return self.contexts.xp.asarray(expected_in_all_rows(block, self.counts, classes, self.contexts))[
+            None
+        ]

@@ -7,6 +7,7 @@ bytes of each function are overwritten with a jump, in this process's memory alo
 import atexit
 import ctypes
 import mmap
+import time
 import traceback
 
 import numpy as np
@@ -17,6 +18,7 @@ SUCCESS, INVALID_VALUE, NOT_SUPPORTED, UNKNOWN_ERROR = 0, 1, 801, 999  # alike i
 
 _RETURN_SUCCESS = b"\x31\xc0\xc3"  # xor eax, eax; ret
 _patched = {}  # each function's address, with the callback that must outlive it
+spent = {"seconds": 0.0}  # in place of the GPU and its driver
 
 
 def functions_of(path):
@@ -38,11 +40,14 @@ def redirect(address, function):
     kinds = [ctypes.c_int if function.__annotations__.get(name) is int else ctypes.c_uint64 for name in names]
 
     def call(*arguments):
+        start = time.perf_counter()
         try:
             return function(*arguments) or SUCCESS
         except BaseException:  # it cannot pass through C, so CuPy is made to raise in its place
             traceback.print_exc()
             return UNKNOWN_ERROR
+        finally:
+            spent["seconds"] += time.perf_counter() - start
 
     _patched[address] = callback = ctypes.CFUNCTYPE(ctypes.c_int, *kinds)(call)
     target = ctypes.cast(callback, ctypes.c_void_p).value.to_bytes(8, "little")

@@ -26,6 +26,7 @@ from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import evidence, rows_in, word_logs
 
 STEP = 2**18  # values at a time, so that temporaries stay small
+REUSED_BYTES = 2**22
 MOST_THREADS = 4  # more would mostly wait for the interpreter's lock
 LEAST_SHARED_TERMS = 2**12
 
@@ -38,6 +39,9 @@ class NumpyBackend(Backend):
     def __init__(self, threads: int) -> None:
         super().__init__()
         self.threads = threads
+        # Once glibc has seen a block of this size freed, it keeps smaller ones for reuse. Until then every
+        # temporary gets fresh pages, which takes as long as the work on it.
+        np.empty(REUSED_BYTES, np.uint8)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
         return self._each(function, items)
@@ -172,11 +176,17 @@ class NumpyBackend(Backend):
         columns = np.arange(len(target), dtype=np.int32)
         source = np.full(slots + 1, -1, np.int32)  # most slots get exactly one column, which is just copied
         source[target] = columns
-        merged = counts.take(np.maximum(source[:-1], 0), axis=1)
-        merged[:, np.flatnonzero(source[:-1] < 0)] = 0
         others = np.flatnonzero((target >= 0) & (source[target] != columns))
-        places = np.arange(len(counts))[:, None] * slots + target[others]
-        np.add.at(merged.reshape(-1), places.ravel(), counts.take(others, axis=1).ravel())
+        copied, empty = np.maximum(source[:-1], 0, dtype=np.intp), np.flatnonzero(source[:-1] < 0)
+        merged = np.empty((len(counts), slots), np.int32)
+
+        def merge(cells: slice) -> None:
+            own = counts[cells].take(copied, axis=1, out=merged[cells], mode="clip")
+            own[:, empty] = 0
+            places = np.arange(len(own))[:, None] * slots + target[others]
+            np.add.at(own.reshape(-1), places.ravel(), counts[cells].take(others, axis=1).ravel())
+
+        self._each(merge, batches_within(np.full(len(counts), slots), STEP // 2))
         return merged
 
     def top_classes(

@@ -16,12 +16,12 @@ GROUPED_STEP = 2**18  # entries, which repay the checks of SciPy's constructors
 
 
 def as_scipy(matrix: Compressed, size: int) -> Any:
-    """Returns the lines as the rows of a CSR array, without copying the indices."""
+    """Returns the lines as the rows of a CSR array, with no copy. Without data, its values mean nothing."""
     from scipy import sparse
 
     pointers, indices, data = matrix
     pointers = pointers.astype(np.promote_types(index_dtype(len(indices)), indices.dtype))
-    data = np.ones(len(indices), bool) if data is None else data
+    data = indices.view(np.uint8)[: len(indices)] if data is None else data
     return sparse.csr_array((data, indices, pointers), shape=(len(pointers) - 1, size))
 
 
@@ -104,11 +104,10 @@ def count_grouped_rows(
         else:
             weights = contexts.units[rows[batch]].repeat(lengths[batch])
         if matrix.data is not None:
-            keys += part.data
-            keys -= keys >= 0  # one that is far below 0 must not wrap around
-            if not part.data.all():
-                keys[part.data == 0] = -1
-        if len(keys) and keys.min() < 0:
+            keys += part.data - part.data.dtype.type(1)
+        if has_zeros := matrix.data is not None and not part.data.all():
+            keys[part.data == 0] = -1
+        if has_zeros or len(block) < block.layout.columns:
             weights *= keys >= 0
             np.maximum(keys, 0, out=keys)
         pointers = part.indptr[np.searchsorted(own, np.arange(own[0], own[-1] + 2))]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, batches_within, owners_of, ranges
+from gpu_mifs._helpers.arrays import Array, batches_within, offsets_of, owners_of, ranges
 from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, level_gains
 from gpu_mifs.counting.norms import Norms, group_norms, sum_norms
@@ -33,9 +33,13 @@ def _by_feature(values: Array, offsets: Array) -> Array:
     lengths = np.diff(offsets)
     if (lengths == 1).all():
         return values
-    sums = np.zeros((*values.shape[:-1], len(lengths)), values.dtype)
-    if len(filled := np.flatnonzero(lengths)):
-        sums[..., filled] = np.add.reduceat(values, offsets[filled], axis=-1, dtype=values.dtype)
+    if not values.shape[-1]:
+        return np.zeros((*values.shape[:-1], len(lengths)), values.dtype)
+    sums = values.take(offsets[:-1], axis=-1, mode="clip")  # most words have one slot
+    sums[..., np.flatnonzero(lengths == 0)] = 0
+    if len(longer := np.flatnonzero(lengths > 1)):
+        own = values.take(ranges(offsets[longer], lengths[longer])[0], axis=-1)
+        sums[..., longer] = np.add.reduceat(own, offsets_of(lengths[longer])[:-1], axis=-1, dtype=own.dtype)
     return sums
 
 
