@@ -18,7 +18,13 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs.backends.base import Backend, Item, Result
-from gpu_mifs.backends.compiling import MAY_COMPILE, NUMBA_MODULE, NotCompiledError, numba_backend
+from gpu_mifs.backends.compiling import (
+    MAY_COMPILE,
+    NUMBA_MODULE,
+    NotCompiledError,
+    collector_paused,
+    numba_backend,
+)
 from gpu_mifs.backends.plain.backend import NumpyBackend
 from gpu_mifs.binning.statistics import Columns, Runs, SortedMatrix
 from gpu_mifs.counting.batch import Batch
@@ -108,7 +114,8 @@ class AutomaticBackend(NumpyBackend):
         effort.values += values
         is_long = effort.seconds >= LONG_STEP or effort.values >= LONG_STEP_VALUES
         if numba and is_long and self._repays_compiling():
-            return self._on_numba(numba, name, arguments, True)[0]
+            with collector_paused():
+                return self._on_numba(numba, name, arguments, True)[0]
         return self._on_numpy(name, arguments, effort)
 
     def sort(self, columns: Columns) -> Runs | SortedMatrix:

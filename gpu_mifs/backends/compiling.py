@@ -1,5 +1,8 @@
 """Loads Numba, and lets a caller use whichever kernels are compiled already and wait for no other."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
@@ -23,7 +26,20 @@ def require_leave_to_compile() -> None:
         raise NotCompiledError
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Numba makes many small objects. Searching them for garbage would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 @cache
+@collector_paused()
 def numba_backend(threads: int) -> "Backend":
     try:
         import numba

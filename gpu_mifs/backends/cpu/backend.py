@@ -148,7 +148,7 @@ class NumbaBackend(Backend):
             ranks.select(*arguments, *ranks.room_to_select(longest, asks, dtype, columns.weights is not None))
 
         self._run_weighted(with_room, columns, wanted, *found, bits)
-        return found
+        return found if found.equal[:, 0].all() else None
 
     def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
         found = Splits(

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, greater, lesser, lowest_bit, masked_sum, popcount
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, greater, lesser, lowest_bit, popcount
+from gpu_mifs.backends.cpu.windows import masked_sum
 
 
 @helper

@@ -6,15 +6,8 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import BucketMap, bucket_map, bucket_of
 from gpu_mifs.backends.cpu.columns import window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
-from gpu_mifs.backends.cpu.vectors import (
-    MASK_BITS,
-    TILE,
-    bit_length,
-    compare_with_cuts,
-    equal_mask,
-    lesser,
-    transpose_tile,
-)  # fmt: skip
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, TILE, bit_length, lesser, transpose_tile
+from gpu_mifs.backends.cpu.windows import compare_with_cuts, equal_mask
 
 STEP = 1024  # values that stay in the first-level cache between two loops over them
 BUCKETS_PER_CUT, MOST_BUCKET_BITS = 32, 21
@@ -61,18 +54,12 @@ def encode(
     cuts: Array, cut_starts: Array, cut_stops: Array, out: Array, out_starts: Array, presence: bool,
 ) -> None:  # fmt: skip
     """Compares each value with all the cuts of its feature. `out` may be `values` itself."""
-    codes = np.empty(MASK_BITS, out.dtype)
     for feature in range(index(first), index(last)):
         own, stop = cuts[cut_starts[feature] : cut_stops[feature]], stops[feature]
         shift = out_starts[feature] - starts[feature]
         for start in range(starts[feature], stop, MASK_BITS):
-            if start + MASK_BITS <= stop:
-                compare_with_cuts(values, start, own, presence, out, start + shift)
-            else:
-                window = window_at(values, start, stop)[0]
-                compare_with_cuts(values, window, own, presence, codes, 0)
-                for place in range(start, stop):
-                    out[index(place + shift)] = codes[index(place - window)]
+            window, mask = window_at(values, start, stop)
+            compare_with_cuts(values, window, own, presence, out, window + shift, mask)
 
 
 @helper

@@ -8,19 +8,13 @@ from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import bucket_map, bucket_of
 from gpu_mifs.backends.cpu.columns import weight_at, window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
-from gpu_mifs.backends.cpu.vectors import (
-    MASK_BITS,
-    bit_length,
-    equal_mask,
-    less_mask,
-    lesser,
-    lowest_bit,
-    popcount,
-)
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, bit_length, lesser, lowest_bit, popcount
+from gpu_mifs.backends.cpu.windows import equal_mask, less_mask
 
 SAMPLE = 64  # values that set the range of a histogram and suggest a dominant value
 MOST_BUCKET_BITS = 15
 MOST_COMPARED_BUCKETS = 32  # past this, looking each value's bucket up is faster than comparing with each
+MOST_SEARCHES = 32  # for each value; more take longer than a sort
 UNWANTED = -1
 
 
@@ -88,6 +82,7 @@ def select(
 ) -> None:  # fmt: skip
     """Exact selection: a histogram finds each rank's bucket, and only those buckets are searched.
 
+    Where many ranks crowd into one bucket, it gives up, and leaves a 0 in the first column of `equal`.
     The last five arguments are room to work in; see `room_to_select`.
     """
     sizes, loads, cursors, homes, within = counters[0], counters[1], counters[2], counters[3], counters[4]
@@ -114,7 +109,7 @@ def select(
                 loads[buckets[place]] += weight_at(weights, rows, start + np.int64(place), start)
 
         bucket: Scalar = index(0)
-        passed = used = 0
+        passed = used = searched = 0
         for asked in range(index(asks)):
             rank = ranks[feature, asked]
             if under <= rank < under + skipped:
@@ -128,6 +123,10 @@ def select(
             if cursors[bucket] == UNWANTED:
                 cursors[bucket] = used
                 used += sizes[bucket]
+            searched += sizes[bucket]
+        if searched > MOST_SEARCHES * length:
+            equal[feature, 0] = 0
+            return
 
         for window in range(0, length, MASK_BITS):
             mask = np.uint64(0)

@@ -4,7 +4,8 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel, weight_of
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, equal_mask, lesser, lowest_bit, prefetch
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, lesser, lowest_bit, prefetch
+from gpu_mifs.backends.cpu.windows import equal_mask
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
 PREFETCHED_ENTRIES = 256
