@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.svm import LinearSVC
-
 from bench import agreement, datasets, generators, ours
 from bench.harness import Faster, Rival, Row, Scale, race
-from bench.rivals import scipy_words
+from bench.rivals import scikit, scipy_words
 from bench.rivals.praznik import Praznik
 
 
@@ -40,10 +37,7 @@ def newsgroups(scale: Scale) -> Iterator[Row]:
         Faster(4),
         check,
     )
-    model = LinearSVC(penalty="l1", dual=False, C=0.5, tol=1e-2, random_state=0)
-    yield from race(
-        [work], Rival("scikit-learn's L1 SVM", lambda: model.fit(TfidfTransformer().fit_transform(X), y))
-    )
+    yield from race([work], scikit.l1_svm(X, y))
 
 
 CASES = {"score": score, "codes": codes, "newsgroups": newsgroups}

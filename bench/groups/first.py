@@ -4,12 +4,15 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench import agreement, generators, ours, processes
+from bench import agreement, datasets, generators, ours, processes
+from bench.groups import pairs
 from bench.harness import AtMost, Faster, Rival, Row, Scale, Timed, Work, limit, race
+from bench.rivals import pandas_frame, scikit
 from bench.rivals.praznik import Praznik
 
 _TIMED_CALL = """
@@ -24,6 +27,7 @@ sys.stdout.buffer.write(pickle.dumps((value, time.perf_counter() - start)))
 _BY_HAND = "from bench.rivals.scipy_words import scores", "scores(X, y)"
 _OURS = "import gpu_mifs as gm; gm.score, gm.select"  # the package imports a call when it is first named
 _PRESENCE = "gm.score(X, y, bins='presence', measure='mi').values"
+_DECILES = "score(X, y, bins='auto:10', measure='mi').values"
 
 Fresh = Callable[..., Timed]
 
@@ -105,21 +109,53 @@ def compiling(scale: Scale) -> Iterator[Row]:
                 )
 
 
-def cached(scale: Scale) -> Iterator[Row]:
+def _full_cache(name: str, data: tuple[Any, Any], call: str, rival: Rival) -> Iterator[Row]:
+    """Loading Numba takes a quarter of a second, so the target is only for a rival that takes 2 s."""
+    with _fresh(data) as run:
+        warm_up = partial(run, _OURS, "gm." + call.replace("(X, y", "(X, y, backend='numba'"), True)
+        [row] = race(
+            [Work(f"Full cache: {name}", partial(run, _OURS, f"gm.{call}", True), None, None, warm_up)], rival
+        )
+    yield replace(row, target=Faster(3)) if (row.theirs or 0) >= 2 else row
+
+
+def cached_codes(scale: Scale) -> Iterator[Row]:
     X, y = generators.codes(scale(100_000), 1000)
-    with _fresh((X, y)) as run, Praznik(X, y) as praznik:
+    with Praznik(X, y) as praznik:
         for method, theirs in ("classwise", "cmim"), ("mrmr", "mrmr"), ("jmi", "jmi"):
-            call = partial(run, _OURS, f"gm.select(X, y, k=50, method={method!r}).indices", True)
-            warm_up = partial(ours.picks, X, y, k=50, method=method, backend="numba")
-            rival = praznik.selecting(theirs, 50)
-            work = Work(
-                f"Full cache: {method}, k = 50: {ours.describe(X, 'byte codes')}",
-                call,
-                Faster(3),
-                None,
-                warm_up,
+            rival, name = praznik.selecting(theirs, 50), f"{method}, k = 50: {ours.describe(X, 'byte codes')}"
+            rival = rival if method == theirs else Rival(rival.name, rival.run)
+            yield from _full_cache(name, (X, y), f"select(X, y, k=50, method={method!r}).indices", rival)
+
+
+def cached_floats(scale: Scale) -> Iterator[Row]:
+    for rows, features in (60, scale(20_000)), (scale(100_000), 1000), (scale(500_000), 1000):
+        X, y = generators.floats(rows, features, classes=2 if rows == 60 else 10)
+        with Praznik(X, y) as praznik:
+            yield from _full_cache(
+                f"score: {ours.describe(X, 'float32')}", (X, y), _DECILES, praznik.scoring()
             )
-            yield from race([work], rival if method == theirs else Rival(rival.name, rival.run))
 
 
-CASES = {"words": words, "any-job": any_job, "compiling": compiling, "cached": cached}
+def cached_others(scale: Scale) -> Iterator[Row]:
+    frame = generators.mixed_table(scale(1_000_000), 100).to_pandas(date_as_object=False)
+    name = f"score: {len(frame):,} x 100 mixed pandas frame"
+    yield from _full_cache(name, (frame, "y"), _DECILES, pandas_frame.rival(frame, "y"))
+    X, y = pairs.interacting(scale(4000), scale(8192, 100))
+    rival = Rival("plink1.9 --fast-epistasis boost", partial(pairs.plink, X, y))
+    yield from _full_cache(
+        f"score_pairs: {ours.describe(X, 'codes')}", (X, y), "score_pairs(X, y).values", rival
+    )
+    X, y = datasets.newsgroups()
+    name = f"select, k = 1,000: 20 Newsgroups, {ours.describe(X, 'words')}"
+    yield from _full_cache(name, (X, y), "select(X, y, k=1000).indices", scikit.l1_svm(X, y))
+
+
+CASES = {
+    "words": words,
+    "any-job": any_job,
+    "compiling": compiling,
+    "cached-codes": cached_codes,
+    "cached-floats": cached_floats,
+    "cached-others": cached_others,
+}

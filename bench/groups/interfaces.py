@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow.feather
@@ -11,12 +12,15 @@ import scipy.io
 from scipy import sparse
 from sklearn import feature_selection
 from sklearn.datasets import dump_svmlight_file
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.pipeline import make_pipeline
 
 import gpu_mifs as gm
 from bench import agreement, generators, ours, processes
 from bench.harness import AtMost, Faster, Rival, Row, Scale, Work, extrapolated, race
 from bench.rivals import scipy_words
-from gpu_mifs.sklearn import mutual_info_classif
+from bench.rivals.praznik import Praznik
+from gpu_mifs.sklearn import MISelector, WordSelector, mutual_info_classif
 
 SAMPLED = 40  # features that scikit-learn is timed on
 # A whole process that reads with SciPy or scikit-learn and scores by hand.
@@ -112,6 +116,29 @@ def score_function(scale: Scale) -> Iterator[Row]:
         yield from race([ours.warm(f"mutual_info_classif: {ours.describe(X, kind)}", run, Faster(2))], rival)
 
 
+def selectors(scale: Scale) -> Iterator[Row]:
+    """Each class is fitted and applied, beside the pipeline that it replaces."""
+    for rows in 300, scale(20_000):
+        texts, y = generators.documents(rows, rows)
+        texts = texts.to_pylist()
+        pipeline = make_pipeline(
+            CountVectorizer(), feature_selection.SelectKBest(feature_selection.chi2, k=100)
+        )
+        run = partial(_fit_and_apply, WordSelector, texts, y, k=100)
+        rival = Rival("CountVectorizer and chi2", partial(pipeline.fit_transform, texts, y))
+        yield from race([ours.warm(f"WordSelector, k = 100: {rows:,} documents", run, Faster(2))], rival)
+    for rows, features in (300, 40), (scale(50_000), 300):
+        X, y = generators.floats(rows, features)
+        run = partial(_fit_and_apply, MISelector, X, y, k=10)
+        with Praznik(X, y) as praznik:
+            work = ours.warm(f"MISelector, k = 10: {ours.describe(X, 'float32')}", run, Faster(2))
+            yield from race([work], Rival("praznik CMIM", praznik.selecting("cmim", 10).run))
+
+
+def _fit_and_apply(selector: type, X: Any, y: np.ndarray, **options: Any) -> Any:
+    return selector(**options).fit_transform(X, y)
+
+
 def other_calls(scale: Scale) -> Iterator[Row]:
     X, y = generators.words(scale(30_000), scale(20_000))
     name, presence = ours.describe(X, "words"), {"bins": "presence"}
@@ -149,5 +176,6 @@ CASES = {
     "sparse-files": sparse_files,
     "dense-files": dense_files,
     "function": score_function,
+    "selectors": selectors,
     "calls": other_calls,
 }

@@ -40,7 +40,7 @@ def check_joint(X: Any, y: Any, pairs: Any) -> None:
         agreement.same_scores(joint, reference.information(levels, y) - reference.chance(levels, y))
 
 
-def _plink(X: np.ndarray, y: np.ndarray) -> Timed:
+def plink(X: np.ndarray, y: np.ndarray) -> Timed:
     if not (program := shutil.which("plink1.9")):
         raise Unavailable("plink1.9 is not on PATH")
     with tempfile.TemporaryDirectory() as folder:
@@ -61,7 +61,7 @@ def genotypes(scale: Scale) -> Iterator[Row]:
         Faster(6),
         partial(check_joint, X, y),
     )
-    yield from race([work], Rival("plink1.9 --fast-epistasis boost", partial(_plink, X, y)))
+    yield from race([work], Rival("plink1.9 --fast-epistasis boost", partial(plink, X, y)))
     with Praznik(X[:, :SAMPLED], y) as praznik:
         factor = max(features / SAMPLED, 1) ** 2
         rival = Rival(

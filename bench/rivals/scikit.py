@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix, expected_mutual_information
 from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.svm import LinearSVC
 
 from bench.agreement import column, same_scores
 from bench.harness import Rival, extrapolated
@@ -49,3 +51,8 @@ def _on_sample(name: str, run: Callable[[], Any], X: Any, tolerance: float) -> R
 
     whole = partial(extrapolated, run, X.shape[1] / SAMPLE)
     return Rival(f"{name} (extrapolated from {SAMPLE} features)", whole, agree)
+
+
+def l1_svm(X: Any, y: np.ndarray) -> Rival:
+    model = LinearSVC(penalty="l1", dual=False, C=0.5, tol=1e-2, random_state=0)
+    return Rival("scikit-learn's L1 SVM", lambda: model.fit(TfidfTransformer().fit_transform(X), y))
