@@ -14,6 +14,7 @@ BYTES, NUMBERS, TABLE, MDL = 2, 12, 25, 400
 PRESENCE, COUNTS, FRACTIONS = 6, 10, 80  # of a sparse matrix
 DENSE_SHUFFLE, SPARSE_SHUFFLE = 1.5, 8
 FEATURE = 300  # for its bins and its table, in every pass
+STEP = 1_000_000  # the least for the picks that count as one pass
 PAIR_ROW = 0.04  # for a pair of features, in one row
 ROWS_PER_PAIR_TABLE = 4000  # that are counted in the time that its table is reduced
 BYTES_PER_FILE_VALUE = 16
@@ -51,10 +52,12 @@ def of_size(size: float, job: Job) -> Work:
 
 
 def _work(values: float, first_pass: float, shape: tuple[int, int], are_sparse: bool, job: Job) -> Work:
-    """A greedy run counts as its first passes only, since it says what to expect once it has taken a step."""
+    """A greedy run counts at its least, since it says what to expect once it has taken a step."""
     (rows, features), shuffles = shape, job.options.permutations and job.options.permutations + PILOT
     pairs = job.takes_pairs * features**2 * (rows + ROWS_PER_PAIR_TABLE) * PAIR_ROW
     shuffling = shuffles * values * (SPARSE_SHUFFLE if are_sparse else DENSE_SHUFFLE)
-    steps = job.selects * min(job.passes - 1, SURE_PASSES) * values * BYTES
+    steps = job.selects * (
+        min(job.passes - 1, SURE_PASSES) * values * BYTES + min(job.passes, features) * STEP
+    )
     nanoseconds = values * first_pass + FEATURE * features * (1 + shuffles) + shuffling + pairs + steps
     return Work(values + (FEATURE * features + pairs / job.passes) / BYTES, job.passes, nanoseconds / 1e9)

@@ -59,7 +59,7 @@ def read_container(container: Any, *, as_table: bool = False) -> Dataset:
     matrix = as_array(container, "X")
     if matrix.dtype.names and matrix.ndim == 1:
         return Dataset(_table((name, matrix[name]) for name in matrix.dtype.names))
-    if matrix.ndim == 2 and (matrix.dtype.kind in "OUSTMm" or np.ma.isMaskedArray(matrix)):
+    if matrix.ndim == 2 and (matrix.dtype.kind in "OUSTMm" or _is_masked(matrix)):
         return Dataset(_table(enumerate(matrix.T)))
     return Dataset(_checked(matrix))
 
@@ -67,7 +67,7 @@ def read_container(container: Any, *, as_table: bool = False) -> Dataset:
 def as_array(container: Any, what: str) -> Any:
     """A NumPy or CuPy array, without a copy where the container allows it."""
     if isinstance(container, np.ndarray):
-        array = container if np.ma.is_masked(container) else np.asarray(container)
+        array = container if _is_masked(container) else np.asarray(container)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
     if library_of(container) == "torch":
         if str(container.layout) != "torch.strided":
@@ -184,3 +184,9 @@ def _from_pandas(frame: Any, as_table: bool) -> Dataset:
         if len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype) and dtype.kind in "iuf":
             return Dataset(_checked(frame.to_numpy()), names=names)
     return _described(_table(frame.items()))
+
+
+def _is_masked(array: Any) -> bool:
+    return hasattr(array, "_mask") and np.ma.is_masked(
+        array
+    )  # importing `np.ma` takes as long as a small job
