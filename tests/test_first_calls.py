@@ -10,6 +10,7 @@ import pytest
 
 import gpu_mifs as gm
 from gpu_mifs.backends import automatic
+from gpu_mifs.backends.cpu import encoding
 from gpu_mifs.backends.cpu.backend import NumbaBackend
 from gpu_mifs.cli import main
 
@@ -92,6 +93,19 @@ def test_any_one_step_on_numpy_gives_the_same_answers(step, monkeypatch):
         got = job.call(job.X, job.y, **job.options)
         assert (got.names, got.backend) == (own.names, "numba")
         np.testing.assert_allclose(got.table["score"], own.table["score"], rtol=0, atol=1e-12)
+
+
+def test_bytes_are_encoded_in_place_once_even_if_a_kernel_is_missing(monkeypatch):
+    def refuse(*arguments):
+        raise automatic.NotCompiledError
+
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.choice([5, 9, 70], 3000), rng.integers(2, 256, 3000)]).astype(np.uint8)
+    wanted = gm.select(X, X[:, 0] % 3, k=2, bins="categorical", method="jmi", backend="numba").table
+    monkeypatch.setattr(encoding, "encode_by_search", refuse)
+    monkeypatch.setattr(automatic, "WORTH_COMPILING", np.inf)
+    got = gm.select(X, X[:, 0] % 3, k=2, bins="categorical", method="jmi").table
+    np.testing.assert_allclose(got["score"], wanted["score"], rtol=0, atol=1e-12)
 
 
 @pytest.mark.slow

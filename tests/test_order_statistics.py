@@ -101,9 +101,11 @@ def test_numpy_counts_many_entries_by_class_as_it_counts_few(bins, monkeypatch):
     X, y = rng.poisson(rng.random(30) * 3, (900, 30)), rng.choice([0, 1, 2], 900, p=[0.7, 0.29, 0.01])
     words, weights = sparse.csr_array(X), rng.integers(1, 4, 900)
     calls = [{"method": "jmi"}, {"sample_weight": weights}, {"exclude": list(range(20))}]
-    wanted = [gm.select(words, y, k=5, bins=bins, backend="numpy", **own).table for own in calls]
+    labels = sparse.csr_array(rng.random((900, 3)) < [0.4, 0.2, 1])
+    calls = [{"y": y} | own for own in calls] + [{"y": labels}]
+    wanted = [gm.select(words, k=5, bins=bins, backend="numpy", **own).table for own in calls]
     monkeypatch.setattr(plain, "STEP", 100)
     monkeypatch.setattr(counts, "GROUPED_STEP", 1000)
-    assert [gm.select(words, y, k=5, bins=bins, backend="numpy", **own).table for own in calls] == wanted
+    assert [gm.select(words, k=5, bins=bins, backend="numpy", **own).table for own in calls] == wanted
     scores = gm.score(words, y, bins=bins, backend="numpy")
     reference.assert_matches(scores, reference.scored(X.T.tolist(), y.tolist(), bins))

@@ -31,7 +31,9 @@ WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a 
 MOST_SORTED_ROWS = 350  # with no more, sorting is faster than selecting
 SORTED_AT_ONCE = 2**18  # values, which stay in the cache
 CACHED_BUCKET_BITS = 13  # of a histogram that fits the first-level cache
-MOST_COMPARED_BYTES = 250  # of a feature's cuts; past this, a search is faster than comparing with each
+# Of a feature's cuts; past this, a search is faster than comparing with each. Bytes that are encoded in place
+# never have more. That matters, since a step that lacks its second kernel is started again.
+MOST_COMPARED_BYTES = 255
 TABLE_ROWS = 100  # that are counted in the time that a feature's table is cleared and written out
 CODES_PER_STEP = 4  # bytes counted in one of those steps
 OVERWRITING = (encoding.encode, sparse.recode)  # kernels that cannot be run again on the same input

@@ -104,7 +104,7 @@ def compare_with_cuts(
 ) -> Any:
     """out[at + i] gets the code of array[start + i], as `Cuts` defines it, for the one run of bits in `mask`.
 
-    There may be up to 254 cuts.
+    Every code must fit a byte.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
