@@ -10,7 +10,7 @@ import pytest
 
 import gpu_mifs as gm
 from gpu_mifs.backends import automatic
-from gpu_mifs.backends.cpu import encoding
+from gpu_mifs.backends.cpu import encoding, jit
 from gpu_mifs.backends.cpu.backend import NumbaBackend
 from gpu_mifs.cli import main
 
@@ -56,6 +56,7 @@ long_job = automatic.AutomaticBackend(2, expected_seconds=1000)
 X = np.asfortranarray(X > 0)
 wanted = gm.score(X, y, backend="numpy").values
 found = [np.allclose(gm.score(X, y, backend=long_job).values, wanted, rtol=0, atol=1e-12), compiled()]
+automatic.LONG_STEP = 0
 automatic._in_process.seconds = 1000  # as if many jobs had come before
 packed = gm.pack(X / 2, y)
 small = gm.select(X / 2, y), gm.select(packed), gm.score(X, y)
@@ -108,6 +109,45 @@ def test_bytes_are_encoded_in_place_once_even_if_a_kernel_is_missing(monkeypatch
     np.testing.assert_allclose(got["score"], wanted["score"], rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("earlier", "expected", "spent", "repays"),
+    [
+        (0, 4, 0, False),
+        (0, 8, 1, True),
+        (0, 8, 7, False),
+        (0, 1, 20, True),
+        (9, 0.2, 0, True),
+        (9, 0.01, 0, False),
+    ],
+)
+def test_only_time_that_can_still_be_saved_repays_compiling(earlier, expected, spent, repays, monkeypatch):
+    monkeypatch.setattr(automatic._in_process, "seconds", earlier + spent)
+    backend = automatic.AutomaticBackend(2, expected)
+    backend._job.spent = spent
+    assert backend._repays_compiling() == repays
+
+
+def test_a_selection_names_numba_if_only_its_later_steps_ran_there(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y, on_numba = (
+        rng.integers(0, 3, (500, 5)),
+        rng.integers(0, 2, 500),
+        automatic.AutomaticBackend._on_numba,
+    )
+    gm.select(X, y, k=2, backend="numba")
+
+    def only_gains(self, numba, name, *more):
+        return on_numba(self, numba, name, *more) if name == "lower_gains" else []
+
+    monkeypatch.setattr(automatic.AutomaticBackend, "_on_numba", only_gains)
+    assert (gm.score(X, y).backend, gm.select(X, y, k=2).backend) == ("numpy", "numba")
+
+
+def test_compile_refuses_where_it_could_keep_nothing(capsys, monkeypatch):
+    monkeypatch.setattr(next(iter(jit.KERNELS.values())), "_cache", jit._NoCache())
+    assert main(["compile"]) == 2 and "NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
 @pytest.mark.slow
 def test_after_compile_usual_jobs_need_no_compiler(capsys, monkeypatch):
     from bench import generators
@@ -122,7 +162,8 @@ def test_after_compile_usual_jobs_need_no_compiler(capsys, monkeypatch):
     for data in (
         generators.words(5000, 2000),
         generators.floats(5000, 50),
+        (np.random.default_rng(0).random((5000, 1000)), np.arange(5000) % 2),
         (generators.mixed_table(5000, 20), "y"),
     ):
-        gm.score(*data), gm.select(*data)
+        gm.score(*data), gm.select(*data), gm.score(*data, sample_weight=np.arange(5000) % 3 + 1)
     assert left_to_numpy == []

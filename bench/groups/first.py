@@ -77,6 +77,8 @@ def any_job(scale: Scale) -> Iterator[Row]:
         ("float32", floats, 100_000, "score", {}),
         ("float32", floats, 400_000, "score", {}),
         ("float32", floats, 100_000, "select", {"k": 100}),
+        ("float32", floats, 600_000, "score", {}),
+        ("float32", lambda _: generators.floats(170, scale(100_000)), 0, "select", {"k": 100}),
         ("word counts", words, 100_000, "select", {"k": 100}),
         ("word counts", words, 100_000, "select", {"k": 100, "method": "jmi"}),
         ("word counts", words, 100_000, "score", {"permutations": 200}),
@@ -95,8 +97,9 @@ def any_job(scale: Scale) -> Iterator[Row]:
 
 
 def compiling(scale: Scale) -> Iterator[Row]:
-    """A job that is said to be endless compiles each step that is long. Run again, it does not."""
-    imports = f"{_OURS}; from gpu_mifs.backends import automatic; automatic.WORTH_COMPILING = 0"
+    """A job that is said to be endless compiles each step that reads all its data. Run again, it does not."""
+    imports = f"{_OURS}; from gpu_mifs.backends import automatic; "
+    imports += "automatic.WORTH_COMPILING, automatic.LONG_STEP_VALUES = 0, 2**24"
     for kind, data in (
         ("word counts", generators.words(scale(200_000), scale(50_000))),
         ("float32", generators.floats(scale(100_000), 500)),

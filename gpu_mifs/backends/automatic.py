@@ -10,13 +10,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partialmethod
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gpu_mifs._helpers.threads import in_parallel_work
 from gpu_mifs.backends.base import Backend, Item, Result
 from gpu_mifs.backends.compiling import (
     MAY_COMPILE,
@@ -25,7 +27,7 @@ from gpu_mifs.backends.compiling import (
     collector_paused,
     numba_backend,
 )
-from gpu_mifs.backends.plain.backend import NumpyBackend
+from gpu_mifs.backends.plain.backend import MOST_THREADS, NumpyBackend
 from gpu_mifs.binning.statistics import Columns, Runs, SortedMatrix
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.layouts import Compressed, DenseCodes
@@ -33,10 +35,10 @@ from gpu_mifs.errors import BackendError
 
 # In seconds of NumPy, on two cores.
 WORTH_LOADING = 0.3  # Numba, and kernels from its cache
-WORTH_COMPILING = 3.0  # the few kernels that most of a job's time goes to
+WORTH_COMPILING = 5.0  # the few kernels that most of a job's time goes to
 NEVER_WAITS = 0.15  # a shorter job compiles nothing, however many came before
-LONG_STEP = 0.3  # all its calls together
-LONG_STEP_VALUES = 2**24
+LONG_STEP = 0.7  # about what compiling one takes
+LONG_STEP_VALUES = 2**28  # that take NumPy about as long, for a step that has not been timed
 
 STEPS = (
     "load_columns", "extent", "tally", "count_integers", "select", "best_splits", "take_rows", "encode",
@@ -55,14 +57,21 @@ class _Effort:
     values: int = 0
 
 
-_in_process, _by_step = _Effort(), defaultdict[tuple[str, Any], _Effort](_Effort)
+_Step = tuple[str, Any]  # its name, and the type of its values
+_in_process, _by_step = _Effort(), defaultdict[_Step, _Effort](_Effort)
 
 
 @dataclass
 class _Job:
     expected: float  # seconds on NumPy
     spent: float = 0
+    by_step: defaultdict[_Step, float] = field(default_factory=lambda: defaultdict(float))
     has_used_numba: bool = False
+
+    @property
+    def left(self) -> float:
+        """The seconds that are probably still to come. A job that has overrun its estimate may well go on."""
+        return max(self.expected - self.spent, (self.spent - self.expected) / 2)
 
 
 class AutomaticBackend(NumpyBackend):
@@ -83,25 +92,39 @@ class AutomaticBackend(NumpyBackend):
 
     def start_job(self, expected_seconds: float) -> None:
         self._job.expected, self._job.spent = expected_seconds, 0
+        self._job.by_step.clear()
 
     def expect(self, seconds: float) -> None:
         self._job.expected = max(self._job.expected, self._job.spent + seconds)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
-        numba = self._numba()
-        return numba.map(function, items) if numba else super().map(function, items)
+        numba, finished, before = self._numba(), count(1), self._job.spent
+
+        def paced(item: Item) -> Result:
+            """Batches are alike, so the first few tell more about the rest than any estimate."""
+            result, done = function(item), next(finished)
+            if done >= min(self.threads, MOST_THREADS):
+                self.expect((self._job.spent - before) / done * (len(items) - done))
+            return result
+
+        return numba.map(paced, items) if numba else super().map(paced, items)
 
     def _repays_compiling(self) -> bool:
-        expected, spent = self._job.expected, self._job.spent
-        return max(expected, spent) >= NEVER_WAITS and self._at_stake() >= WORTH_COMPILING
+        """Earlier jobs count, since more are likely to follow. What this one has spent is past saving."""
+        job = self._job
+        at_stake = _in_process.seconds - job.spent + job.left
+        return max(job.expected, job.spent) >= NEVER_WAITS and at_stake >= WORTH_COMPILING
 
-    def _at_stake(self) -> float:
-        """Returns the seconds that NumPy has taken in this process, and will probably take in this job."""
-        return _in_process.seconds + max(self._job.expected - self._job.spent, 0)
+    def _is_long(self, step: _Step) -> bool:
+        """As `_repays_compiling`, for one step. It is taken to keep its share of the job."""
+        job, effort = self._job, _by_step[step]
+        share = job.by_step[step] / max(job.spent, NEVER_WAITS)
+        at_stake = effort.seconds - job.by_step[step] + share * job.left
+        return at_stake >= LONG_STEP or effort.values >= LONG_STEP_VALUES
 
     def _numba(self) -> Backend | None:
         """Returns the Numba back end, if it is loaded or worth loading."""
-        is_worth_loading = self._at_stake() >= WORTH_LOADING and has_cached_kernels()
+        is_worth_loading = _in_process.seconds + self._job.left >= WORTH_LOADING and has_cached_kernels()
         if NUMBA_MODULE in sys.modules or is_worth_loading or self._repays_compiling():
             return _if_usable(self.threads)
         return None
@@ -110,25 +133,28 @@ class AutomaticBackend(NumpyBackend):
         if (numba := self._numba()) and (done := self._on_numba(numba, name, arguments, False)):
             return done[0]
         values, dtype = _size_of(arguments[0])
-        effort = _by_step[name, dtype]
-        effort.values += values
-        is_long = effort.seconds >= LONG_STEP or effort.values >= LONG_STEP_VALUES
-        if numba and is_long and self._repays_compiling():
+        _by_step[name, dtype].values += values
+        if numba and self._is_long((name, dtype)) and self._repays_compiling():
             with collector_paused():
                 return self._on_numba(numba, name, arguments, True)[0]
-        return self._on_numpy(name, arguments, effort)
+        return self._on_numpy(name, arguments, (name, dtype))
 
     def sort(self, columns: Columns) -> Runs | SortedMatrix:
         """On NumPy this stands in for two steps, which is why they may be worth compiling."""
         dtype = columns.values.dtype
-        return self._on_numpy("sort", [columns], _by_step["tally", dtype], _by_step["select", dtype])
+        return self._on_numpy("sort", [columns], ("tally", dtype), ("select", dtype))
 
-    def _on_numpy(self, name: str, arguments: Sequence[Any], *efforts: _Effort) -> Any:
+    def _on_numpy(self, name: str, arguments: Sequence[Any], *steps: _Step) -> Any:
         start = time.perf_counter()
         result = getattr(NumpyBackend, name)(self, *arguments)
-        self._job.spent += (seconds := time.perf_counter() - start)
-        for effort in (_in_process, *efforts):
-            effort.seconds += seconds
+        seconds = (time.perf_counter() - start) / (
+            min(self.threads, MOST_THREADS) if in_parallel_work() else 1
+        )
+        self._job.spent += seconds
+        _in_process.seconds += seconds
+        for step in steps:
+            _by_step[step].seconds += seconds
+            self._job.by_step[step] += seconds
         return result
 
     def _on_numba(self, numba: Backend, name: str, arguments: Sequence[Any], may_compile: bool) -> list[Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gpu_mifs import api
+from gpu_mifs._helpers.progress import log
 from gpu_mifs.cli import output
 from gpu_mifs.cli.messages import notice
 from gpu_mifs.errors import OptionError
@@ -97,6 +98,7 @@ def _finish(result: Scores | Selection, outputs: Sequence[str], plot: str | None
         for path in output.destinations(outputs):
             if path is not None and output.suffix_of(path) == ".json":
                 (result if isinstance(result, Selection) else result.keep(k="all")).save(path)
+                log.info("wrote %s", path)
             else:
                 output.emit(result.title, result.table, path, every_row=isinstance(result, Selection))
 

@@ -125,6 +125,8 @@ class Packed:
 
     @property
     def backend_name(self) -> str:
+        if self.resident:  # under `auto`, any later step may still move it to Numba
+            return self.resident.backend.name
         return "+".join(sorted({name for _, name in self._learnt_facts()}))
 
     def _gathered(self, parts: Sequence[Any]) -> Any:

@@ -24,6 +24,7 @@ from gpu_mifs.stats.findings import Findings
 from gpu_mifs.stats.ranking import tie_priority
 
 LIKELY_PER_PICK = 8  # picks nearly always come from this many times as many of the most relevant features
+FORESEEN = 4  # times the steps so far, whose pace may say little about later ones
 
 
 class Step(NamedTuple):
@@ -131,7 +132,7 @@ def pick_greedily(
         if number == 1:  # the first step has the costs of setting up
             start = time.perf_counter()
         elif number > 1:
-            left = number if k is None else most - number
+            left = number if k is None else min(most - number, FORESEEN * number)
             pool.backend.expect((time.perf_counter() - start) / (number - 1) * left)
         if number:
             pool.take(steps[-1].feature, weights.values)

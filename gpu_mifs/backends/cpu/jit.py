@@ -59,6 +59,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def cache_folder() -> str | None:
+    """Returns where compiled kernels are kept, or None if no folder is writable."""
+    return next(iter(KERNELS.values())).stats.cache_path
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """For a function that only kernels call, and that is compiled into them. It may return no array."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, _nrt=False, **OPTIONS)
