@@ -25,9 +25,9 @@ class GroupedPool:
         self.backend, self.ready, self.states = backends.load("numpy"), [], []
         for group, own in zip(groups, numbering.features, strict=True):
             self.ready.append(runner.hold(tasks.ready, group, eligible[own], options))
-            self.states.append(
-                runner.hold(tuple, [Running.start(about(found, own), eligible[own], k, options), None])
-            )
+            running = Running.start(about(found, own), eligible[own], k, options)
+            running.may_copy_codes = False  # a group already fills its share of the memory
+            self.states.append(runner.hold(tuple, [running, None]))
         self.picks: list[Handle] = []
         self.pending: int | None = None  # a pick that the groups have not met yet
         self.weights = np.ones(0)

@@ -57,6 +57,7 @@ class Running:
     awake: Array = None
     met: Array = None
     sleepers_bound: float = -np.inf
+    may_copy_codes: bool = True  # of those that are awake, which are then counted faster
 
     @classmethod
     def start(cls, found: Findings, eligible: Array, k: int, options: Options) -> "Running":
@@ -199,13 +200,13 @@ class Candidates:
             # Meeting a pick twice changes nothing, so a set is kept until many have left it.
             if counted - len(behind) > self._worth_a_call // 2 or not is_counted[behind].all():
                 is_counted[:], is_counted[behind] = False, True
-                counted, late = len(behind), self.group.only(behind, compact=True)
+                counted, late = len(behind), self.group.only(behind, running.may_copy_codes)
             self._update(late, codes_of(pick), pick)
             met[behind] += 1
             bounds[behind] = to_host(running.value[self.xp.asarray(behind)])
         running.awake, running.met = best[met[best] == running.picks], met
         running.sleepers_bound = np.delete(bounds, running.awake).max(initial=-np.inf)
-        self.awake = self.group.only(running.awake, compact=True)
+        self.awake = self.group.only(running.awake, running.may_copy_codes)
 
     @cached_property
     def _worth_a_call(self) -> int:
