@@ -1,5 +1,6 @@
 """What `backend="auto"` compiles and what it leaves to NumPy, in processes with an empty cache."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -12,6 +13,7 @@ import gpu_mifs as gm
 from gpu_mifs.backends import automatic
 from gpu_mifs.backends.cpu import encoding, jit
 from gpu_mifs.backends.cpu.backend import NumbaBackend
+from gpu_mifs.backends.cpu.planning import columns
 from gpu_mifs.cli import main
 
 START = """
@@ -73,8 +75,8 @@ found += [compiled(), small[-1].backend]
 def test_every_step_that_numba_has_can_be_left_to_numpy():
     own = {
         name
-        for name in vars(NumbaBackend)
-        if not name.startswith("_") and callable(getattr(NumbaBackend, name))
+        for name, method in inspect.getmembers(NumbaBackend, inspect.isfunction)
+        if not name.startswith("_") and method.__module__.startswith("gpu_mifs.backends.cpu")
     }
     assert own - set(automatic.STEPS) == {"map", "kernels_run"}
 
@@ -104,6 +106,7 @@ def test_bytes_are_encoded_in_place_once_even_if_a_kernel_is_missing(monkeypatch
     X = np.column_stack([rng.choice([5, 9, 70], 3000), rng.integers(2, 256, 3000)]).astype(np.uint8)
     wanted = gm.select(X, X[:, 0] % 3, k=2, bins="categorical", method="jmi", backend="numba").table
     monkeypatch.setattr(encoding, "encode_by_search", refuse)
+    monkeypatch.setattr(columns, "MOST_COMPARED_BYTES", 100)  # so that each kernel gets a feature
     monkeypatch.setattr(automatic, "WORTH_COMPILING", np.inf)
     got = gm.select(X, X[:, 0] % 3, k=2, bins="categorical", method="jmi").table
     np.testing.assert_allclose(got["score"], wanted["score"], rtol=0, atol=1e-12)

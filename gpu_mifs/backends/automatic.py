@@ -27,7 +27,7 @@ from gpu_mifs.backends.compiling import (
     collector_paused,
     numba_backend,
 )
-from gpu_mifs.backends.plain.backend import MOST_THREADS, NumpyBackend
+from gpu_mifs.backends.plain.backend import NumpyBackend
 from gpu_mifs.binning.statistics import Columns, Runs, SortedMatrix
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.layouts import Compressed, DenseCodes
@@ -103,7 +103,7 @@ class AutomaticBackend(NumpyBackend):
         def paced(item: Item) -> Result:
             """Batches are alike, so the first few tell more about the rest than any estimate."""
             result, done = function(item), next(finished)
-            if done >= min(self.threads, MOST_THREADS):
+            if done >= self.numpy_threads:
                 self.expect((self._job.spent - before) / done * (len(items) - done))
             return result
 
@@ -147,9 +147,7 @@ class AutomaticBackend(NumpyBackend):
     def _on_numpy(self, name: str, arguments: Sequence[Any], *steps: _Step) -> Any:
         start = time.perf_counter()
         result = getattr(NumpyBackend, name)(self, *arguments)
-        seconds = (time.perf_counter() - start) / (
-            min(self.threads, MOST_THREADS) if in_parallel_work() else 1
-        )
+        seconds = (time.perf_counter() - start) / (self.numpy_threads if in_parallel_work() else 1)
         self._job.spent += seconds
         _in_process.seconds += seconds
         for step in steps:

@@ -21,7 +21,7 @@ from gpu_mifs._helpers.arrays import (
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
-from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, SortedMatrix, Statistics, sorted_lines
+from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, SortedMatrix, Statistics, by_sorting
 from gpu_mifs.binning.supervised import Ordered, Splits, best_splits
 from gpu_mifs.counting.batch import Batch
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
@@ -164,9 +164,7 @@ class Backend(ABC):
 
     def sort(self, columns: Columns) -> Runs | SortedMatrix:
         """Answers what `tally` and `select` could not."""
-        if self.xp is np and columns.weights is None and (matrix := columns.as_matrix()) is not None:
-            return SortedMatrix(sorted_lines(np, matrix))
-        return Runs.by_sorting(self.xp, columns)
+        return by_sorting(self.xp, columns)
 
     def best_splits(self, ordered: Ordered, starts: Array, stops: Array, terms: Terms) -> Splits:
         """As `supervised.best_splits`."""

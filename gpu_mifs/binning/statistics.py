@@ -109,14 +109,6 @@ class Runs:
     offsets: Array
 
     @classmethod
-    def by_sorting(cls, xp: ArrayModule, columns: Columns) -> "Runs":
-        if columns.weights is None and (matrix := columns.as_matrix()) is not None:
-            return cls.of_sorted(xp, sorted_lines(xp, matrix).reshape(-1), offsets_of(columns.lengths))
-        values, rows = columns.sorted_with_rows(xp)
-        weights = None if columns.weights is None else columns.weights[rows]
-        return cls.of_sorted(xp, values, offsets_of(columns.lengths), weights)
-
-    @classmethod
     def of_sorted(
         cls, xp: ArrayModule, values: Array, offsets: Array, weights: Array | None = None
     ) -> "Runs":
@@ -197,11 +189,6 @@ class Runs:
         return Ranked(self.values[run], self._before[run] - first, self.counts[run])
 
 
-def sorted_lines(xp: ArrayModule, matrix: Array) -> Array:
-    # NumPy has a fast sort for bytes only among its stable ones.
-    return np.sort(matrix, kind="stable") if xp is np and matrix.itemsize == 1 else xp.sort(matrix)
-
-
 @dataclass(frozen=True)
 class SortedMatrix:
     """Features by rows on the host, each sorted. It answers as `Runs` does, but lists no runs of one row."""
@@ -225,13 +212,23 @@ class SortedMatrix:
         flat, places = self.ordered.reshape(-1), ranks + features[:, None] * self.ordered.shape[1]
         found = Ranked(flat.take(places), ranks.astype(np.int64), np.ones(ranks.shape, np.int64))
         before, after = (flat.take(places + step, mode="wrap") for step in (-1, 1))
-        tied = numbered(np.flatnonzero((before == found.values) | (after == found.values)) // ranks.shape[1])[
-            0
-        ]
+        has_twin = (before == found.values) | (after == found.values)
+        tied, _ = numbered(np.flatnonzero(has_twin) // ranks.shape[1])
         if len(tied):
             own = self._runs_of(features[tied]).at(np.arange(len(tied)), ranks[tied])
             found.below[tied], found.equal[tied] = own.below, own.equal
         return found
+
+
+def by_sorting(xp: ArrayModule, columns: Columns) -> Runs | SortedMatrix:
+    """Returns statistics that can answer anything, at the cost of a sort."""
+    if columns.weights is None and (matrix := columns.as_matrix()) is not None:
+        if xp is np:  # it has a fast sort for bytes only among its stable ones
+            return SortedMatrix(np.sort(matrix, kind="stable" if matrix.itemsize == 1 else None))
+        return Runs.of_sorted(xp, xp.sort(matrix).reshape(-1), offsets_of(columns.lengths))
+    values, rows = columns.sorted_with_rows(xp)
+    weights = None if columns.weights is None else columns.weights[rows]
+    return Runs.of_sorted(xp, values, offsets_of(columns.lengths), weights)
 
 
 def run_begins(xp: ArrayModule, values: Array, offsets: Array) -> Array:

@@ -25,8 +25,8 @@ class GroupedPool:
         self.backend, self.ready, self.states = backends.load("numpy"), [], []
         for group, own in zip(groups, numbering.features, strict=True):
             self.ready.append(runner.hold(tasks.ready, group, eligible[own], options))
-            running = Running.start(about(found, own), eligible[own], k, options)
-            running.may_copy_codes = False  # a group already fills its share of the memory
+            # A group already fills its share of the memory.
+            running = Running.start(about(found, own), eligible[own], k, options, may_copy_codes=False)
             self.states.append(runner.hold(tuple, [running, None]))
         self.picks: list[Handle] = []
         self.pending: int | None = None  # a pick that the groups have not met yet

@@ -187,6 +187,5 @@ def _from_pandas(frame: Any, as_table: bool) -> Dataset:
 
 
 def _is_masked(array: Any) -> bool:
-    return hasattr(array, "_mask") and np.ma.is_masked(
-        array
-    )  # importing `np.ma` takes as long as a small job
+    # Importing `np.ma` takes as long as a small job.
+    return hasattr(array, "_mask") and np.ma.is_masked(array)

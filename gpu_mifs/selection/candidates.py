@@ -60,13 +60,14 @@ class Running:
     may_copy_codes: bool = True  # of those that are awake, which are then counted faster
 
     @classmethod
-    def start(cls, found: Findings, eligible: Array, k: int, options: Options) -> "Running":
+    def start(
+        cls, found: Findings, eligible: Array, k: int, options: Options, may_copy_codes: bool = True
+    ) -> "Running":
         criterion, relevance = CRITERIA[options.method], np.where(eligible, found.score, 0.0)
         empty = np.where(eligible, np.inf if criterion.running == "min" else 0.0, 0.0)
         value = relevance.copy() if criterion.starts_at_relevance else empty
-        return cls(
-            relevance, value, np.where(eligible, 0.0, -np.inf), found.level_terms, found.joint_terms[0], k
-        )
+        closed, terms = np.where(eligible, 0.0, -np.inf), (found.level_terms, found.joint_terms[0])
+        return cls(relevance, value, closed, *terms, k, may_copy_codes=may_copy_codes)
 
     def copy(self) -> "Running":
         """With its own copy of the arrays that a step changes in place."""

@@ -80,6 +80,5 @@ class LabelSums(Sums):
             return sum(own.chance for own in self.each_label())
         label_rows = self.contexts.host_totals[:-1]
         classes = np.concatenate([label_rows, rows - label_rows])
-        return self.contexts.xp.asarray(expected_in_all_rows(block, self.counts, classes, self.contexts))[
-            None
-        ]
+        expected = expected_in_all_rows(block, self.counts, classes, self.contexts)
+        return self.contexts.xp.asarray(expected)[None]

@@ -53,18 +53,15 @@ def count_codes(
 
 @kernel
 def cell_planes(cells: Array, order: Array, planes: Array, spans: Array) -> None:
-    """A plane for each cell, and the span of vectors that holds its bits. Both come zeroed."""
-    for row in range(len(cells)):
-        cell = cells[order[row]] if len(order) else cells[row]
-        planes[index(cell), row // MASK_BITS] |= np.uint64(1) << np.uint64(row % MASK_BITS)
-    for cell in range(len(planes)):
-        start, stop = 0, planes.shape[1]
-        while start < stop and not planes[cell, start]:
-            start += 1
-        while start < stop and not planes[cell, stop - 1]:
-            stop -= 1
-        if start < stop:
-            spans[cell, 0], spans[cell, 1] = start // VECTOR_WORDS, (stop - 1) // VECTOR_WORDS + 1
+    """A plane for each cell, which comes zeroed, and the span of vectors that holds its bits.
+
+    Each span comes empty, with its start past the last vector.
+    """
+    for row in range(index(len(cells))):
+        cell = index(cells[order[row] if len(order) else row])
+        planes[cell, row >> index(6)] |= index(1) << (row & index(MASK_BITS - 1))
+        vector = np.int64(row // index(VECTOR_ROWS))
+        spans[cell, 0], spans[cell, 1] = lesser(spans[cell, 0], vector), vector + 1
 
 
 @helper
@@ -94,11 +91,10 @@ def count_planes(
 
 @kernel
 def count_through_planes(
-    first: int, last: int, codes: Array, starts: Array, stops: Array, offsets: Array, most_levels: int,
-    context: Array, spans: Array, counts: Array,
+    first: int, last: int, codes: Array, starts: Array, stops: Array, offsets: Array,
+    context: Array, spans: Array, counts: Array, planes: Array,
 ) -> None:  # fmt: skip
-    """As `count_planes`, making the planes on the way. Past the last row, the context's bits are all 0."""
-    planes = np.empty((most_levels - 1, (TILE_VECTORS + 1) * VECTOR_WORDS), np.uint64)
+    """As `count_planes`, making a tile of `planes` at a time. Past the last row, the context's bits are 0."""
     # A stretch of the context stays in the second-level cache while all features pass it.
     stretch = greater(STRETCH_BYTES // (len(spans) * TILE_VECTORS * VECTOR_WORDS * 8), 1) * TILE_VECTORS
     vectors, passed = context.shape[1] // VECTOR_WORDS, 0

@@ -4,10 +4,9 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import BucketMap, bucket_map, bucket_of
-from gpu_mifs.backends.cpu.columns import window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, TILE, bit_length, lesser, transpose_tile
-from gpu_mifs.backends.cpu.windows import compare_with_cuts, equal_mask
+from gpu_mifs.backends.cpu.windows import compare_with_cuts, equal_mask, window_at
 
 STEP = 1024  # values that stay in the first-level cache between two loops over them
 BUCKETS_PER_CUT, MOST_BUCKET_BITS = 32, 21

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs.backends.cpu.columns import weight_at, weight_in, window_at
 from gpu_mifs.backends.cpu.jit import index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, greater, lesser, lowest_bit
-from gpu_mifs.backends.cpu.windows import equal_mask, greatest_in, known_mask, least_in, less_mask
+from gpu_mifs.backends.cpu.weights import weight_at, weight_in
+from gpu_mifs.backends.cpu.windows import equal_mask, greatest_in, known_mask, least_in, less_mask, window_at
 
 
 @kernel

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.buckets import bucket_map, bucket_of
-from gpu_mifs.backends.cpu.columns import weight_at, window_at
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.vectors import MASK_BITS, bit_length, lesser, lowest_bit, popcount
-from gpu_mifs.backends.cpu.windows import equal_mask, less_mask
+from gpu_mifs.backends.cpu.weights import weight_at
+from gpu_mifs.backends.cpu.windows import equal_mask, less_mask, window_at
 
 SAMPLE = 64  # values that set the range of a histogram and suggest a dominant value
 MOST_BUCKET_BITS = 15

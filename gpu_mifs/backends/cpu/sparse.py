@@ -1,147 +1,17 @@
-"""Kernels that check, encode, transpose and count compressed sparse matrices."""
+"""Kernels that count sparse codes."""
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel, weight_of
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, lesser, lowest_bit, prefetch
-from gpu_mifs.backends.cpu.windows import equal_mask
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, lowest_bit, prefetch
+from gpu_mifs.backends.cpu.windows import equal_mask, window_at
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
 PREFETCHED_ENTRIES = 256
 ENTRIES_PER_LINE = 16
-KEYS_AHEAD, SCATTER_AHEAD = 8, 16
+KEYS_AHEAD = 8
 FLUSHED_SLOTS, FLUSHED_COUNTERS = 64, 2**16
-
-
-@kernel
-def survey_indices(first: int, last: int, pointers: Array, indices: Array) -> tuple[int, int, int]:
-    """The lowest and highest index in these lines, and how often an index fails to rise within one."""
-    part = indices[pointers[first] : pointers[last]]
-    if not len(part):
-        return 0, 0, 0
-    lowest, highest, falls = part[0], part[0], 0
-    for entry in range(len(part) - 1):
-        following = part[entry + 1]
-        lowest, highest = min(lowest, following), max(highest, following)
-        falls += following <= part[entry]
-    for line in range(first, last):
-        start = pointers[line]
-        if pointers[first] < start < pointers[line + 1]:
-            falls -= indices[start] <= indices[start - 1]
-    return lowest, highest, falls
-
-
-@kernel
-def has_repeats(first: int, last: int, pointers: Array, indices: Array, size: int) -> bool:
-    seen_in = np.zeros(size, np.int32)
-    repeats = False
-    for line in range(first, last):
-        for other in indices[pointers[line] : pointers[line + 1]]:
-            repeats |= seen_in[index(other)] == line + 1
-            seen_in[index(other)] = line + 1
-    return repeats
-
-
-@kernel
-def copy_runs(
-    first: int,
-    last: int,
-    source: Array,
-    starts: Array,
-    lengths: Array,
-    out: Array,
-    out_starts: Array,
-    add: Scalar,
-) -> None:
-    for run in range(first, last):
-        part, target = source[starts[run] : starts[run] + lengths[run]], out[out_starts[run] :]
-        for entry in range(len(part)):
-            target[entry] = part[entry] + add
-
-
-@helper
-def _others_than_one(codes: Array, start: int, stop: int) -> Scalar:
-    """A bit for each of the next codes before `stop` that is not 1."""
-    wanted = ~np.uint64(0) >> np.uint64(max(start + MASK_BITS - stop, 0))
-    if start + MASK_BITS <= len(codes):
-        return wanted & ~equal_mask(codes, start, 1)
-    others = np.uint64(0)
-    for entry in range(start, stop):
-        others |= np.uint64(codes[entry] != 1) << np.uint64(entry - start)
-    return others
-
-
-@kernel
-def whole_codes(first: int, last: int, indices: Array, values: Array, codes: Array, columns: int) -> Array:
-    """Writes these entries as codes. Returns each column's largest (1 at least), or none on a misfit."""
-    largest, most = np.ones(columns, codes.dtype), np.iinfo(codes.dtype).max
-    for start in range(first, last, 4096):
-        part, out, column = values[start : min(start + 4096, last)], codes[start:], indices[start:]
-        misfits = 0
-        for entry in range(len(part)):
-            value = part[entry]
-            out[entry] = code = np.int32(value if (value >= 0) & (value <= most) else 0)
-            misfits += code != value
-        if misfits:
-            return largest[:0]
-        for word in range(0, len(part), MASK_BITS):
-            # Most counts are 1, and need no visit.
-            others = _others_than_one(out, word, len(part))
-            while others:
-                entry = index(word + lowest_bit(others))
-                others &= others - np.uint64(1)
-                largest[index(column[entry])] = max(largest[index(column[entry])], out[entry])
-    return largest
-
-
-@kernel
-def recode(first: int, last: int, indices: Array, codes: Array, lookup: Array, offsets: Array) -> None:
-    part, columns = codes[first:last], indices[first:last]
-    for entry in range(len(part)):
-        part[entry] = lookup[index(offsets[index(columns[entry])] + part[entry])]
-
-
-@kernel
-def find_entries(
-    first: int, last: int, pointers: Array, indices: Array, wanted: Array, lengths: Array
-) -> Array:
-    """The entries of these lines whose index is `wanted`, and in `lengths` how many each line has."""
-    entries, found = np.empty(pointers[last] - pointers[first] + 1, np.int64), index(0)
-    for line in range(first, last):
-        before = found
-        for entry in range(index(pointers[line]), index(pointers[line + 1])):
-            entries[found] = entry
-            found += index(wanted[index(indices[entry])])
-        lengths[line] = found - before
-    return entries[:found]
-
-
-@kernel
-def line_lengths(first: int, last: int, pointers: Array, indices: Array, size: int) -> Array:
-    lengths = np.zeros(size, np.int64)
-    for other in indices[pointers[first] : pointers[last]]:
-        lengths[index(other)] += 1
-    return lengths
-
-
-@kernel
-def scatter(
-    first: int, last: int, pointers: Array, indices: Array, data: Array | None,
-    cursors: Array, out_indices: Array, out_data: Array,
-) -> None:  # fmt: skip
-    """Transposes these lines: each entry goes to the cursor of its index."""
-    for line in range(first, last):
-        for entry in range(pointers[line], pointers[line + 1]):
-            other = index(indices[index(entry)])
-            ahead = cursors[index(indices[index(lesser(entry + SCATTER_AHEAD, len(indices) - 1))])]
-            prefetch(out_indices, ahead)
-            place = index(cursors[other])
-            cursors[other] += 1
-            out_indices[place] = line
-            if data is not None:
-                prefetch(out_data, ahead)
-                out_data[place] = data[index(entry)]
 
 
 @kernel
@@ -227,10 +97,11 @@ def count_mostly_ones(
         table = own if cells[place] == shared else counts[cells[place]]
         for entry in range(index(start), index(stop)):
             ones[index(indices[entry])] += weight
-        for word in range(start, stop, MASK_BITS):
-            others = _others_than_one(data, word, stop)
+        for unseen in range(start, stop, MASK_BITS):
+            window, others = window_at(data, unseen, stop)
+            others &= ~equal_mask(data, window, 1)
             while others:
-                entry = index(word + lowest_bit(others))
+                entry = index(window + lowest_bit(others))
                 others &= others - np.uint64(1)
                 column = index(indices[entry])
                 ones[column] -= weight

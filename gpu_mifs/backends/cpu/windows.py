@@ -27,6 +27,24 @@ def _lanes(builder: Any, mask: Any) -> Any:
     return builder.bitcast(mask, ir.VectorType(ir.IntType(1), MASK_BITS))
 
 
+@intrinsic
+def window_at(_: Any, array: Any, start: Any, stop: Any) -> Any:
+    """Returns where a window begins, and a bit for each of its values that lies from `start` to `stop`.
+
+    One that would stick out of `array` is moved back, so there must be at least one whole window in it.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        size, (start, stop) = context.make_array(array)(context, builder, arguments[0]).nitems, arguments[1:]
+        first = call_llvm(builder, "llvm.smin.i64", I64, start, builder.sub(size, I64(MASK_BITS)))
+        own = call_llvm(builder, "llvm.smin.i64", I64, builder.sub(stop, start), I64(MASK_BITS))
+        mask = builder.lshr(I64(-1), builder.sub(I64(MASK_BITS), own))
+        mask = builder.shl(mask, builder.sub(start, first))
+        return context.make_tuple(builder, signature.return_type, [first, mask])
+
+    return types.Tuple([types.int64, types.uint64])(array, types.int64, types.int64), generate
+
+
 def _mask_of(relation: str) -> Any:
     def mask(_: Any, array: Any, start: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

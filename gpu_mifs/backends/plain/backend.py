@@ -38,7 +38,7 @@ class NumpyBackend(Backend):
 
     def __init__(self, threads: int) -> None:
         super().__init__()
-        self.threads = threads
+        self.threads, self.numpy_threads = threads, min(threads, MOST_THREADS)
         # Once glibc has seen a block of this size freed, it keeps smaller ones for reuse. Until then every
         # temporary gets fresh pages, which takes as long as the work on it.
         np.empty(REUSED_BYTES, np.uint8)
@@ -48,7 +48,7 @@ class NumpyBackend(Backend):
 
     def _each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """NumPy lets go of the interpreter's lock inside most calls on large arrays."""
-        return parallel_map(function, items, min(self.threads, MOST_THREADS, len(items) // 2))
+        return parallel_map(function, items, min(self.numpy_threads, len(items) // 2))
 
     def _in_steps(self, function: Callable[[slice], Result], length: int) -> list[Result]:
         return self._each(function, [slice(start, start + STEP) for start in range(0, length, STEP)])
@@ -146,9 +146,7 @@ class NumpyBackend(Backend):
         is_full = layout.by_row is not None and entries >= max(counts[0].size, STEP) and counts.size
         for table, cells in zip(counts, contexts.cells, strict=True):
             if is_full:
-                counting.count_grouped_rows(
-                    block, matrix, cells, contexts, table, min(self.threads, MOST_THREADS)
-                )
+                counting.count_grouped_rows(block, matrix, cells, contexts, table, self.numpy_threads)
             else:
                 counting.count_sparse(block, matrix, cells, contexts, table)
         return counts
@@ -204,7 +202,7 @@ class NumpyBackend(Backend):
         return top, rows_in(counts, top)
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
-        terms, shares = np.empty(len(a)), min(self.threads, MOST_THREADS, len(a) // LEAST_SHARED_TERMS + 1)
+        terms, shares = np.empty(len(a)), min(self.numpy_threads, len(a) // LEAST_SHARED_TERMS + 1)
 
         def work(first: int) -> None:  # items come in order of their cost, so threads take turns
             terms[first::shares] = expected_terms(*(own[first::shares] for own in (a, b, n)))

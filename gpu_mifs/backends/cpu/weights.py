@@ -1,21 +1,11 @@
-"""How kernels read `Columns`: a window of values at a time, and each value's weight."""
+"""How kernels read the weights of the values in `Columns`."""
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, greater, lesser, lowest_bit, popcount
+from gpu_mifs.backends.cpu.vectors import lowest_bit, popcount
 from gpu_mifs.backends.cpu.windows import masked_sum
-
-
-@helper
-def window_at(values: Array, start: int, stop: int) -> tuple[int, Scalar]:
-    """Returns where a window begins, and a bit for each of its values that lies from `start` to `stop`.
-
-    One that would stick out of `values` is moved back, so there must be at least one whole window of them.
-    """
-    first = lesser(start, len(values) - MASK_BITS)
-    return first, ~np.uint64(0) >> np.uint64(greater(start + MASK_BITS - stop, 0)) << np.uint64(start - first)
 
 
 @helper
