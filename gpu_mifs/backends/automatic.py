@@ -42,7 +42,7 @@ LONG_STEP_VALUES = 2**28  # that take NumPy about as long, for a step that has n
 
 STEPS = (
     "load_columns", "extent", "tally", "count_integers", "select", "best_splits", "take_rows", "encode",
-    "check_indices", "transpose", "copy_runs", "only_indices", "whole_codes", "recode",
+    "check_indices", "count_presence", "transpose", "copy_runs", "only_indices", "whole_codes", "recode",
     "make_planes", "count_dense", "count_sparse", "term_sums", "norms", "merged_slots", "top_classes",
     "count_plane_pairs", "count_listed_pairs", "pair_terms", "expected_terms", "lower_gains",
 )  # fmt: skip

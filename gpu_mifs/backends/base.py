@@ -187,6 +187,13 @@ class Backend(ABC):
         """As `check_indices`. With `as_counts`, it may find `whole_codes` for bytes on the way."""
         return self.check_indices(matrix, size)
 
+    def count_presence(self, matrix: Compressed, size: int, classes: Contexts) -> Array | None:
+        """Checks a CSR matrix and counts its entries, as classes by columns, in one pass.
+
+        Returns None where that is no faster, where `check_indices` would object, or if a value is 0 or NaN.
+        """
+        return None
+
     @abstractmethod
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         """CSC from CSR, or the reverse. `size` is the number of lines of the result."""
@@ -255,7 +262,7 @@ class Backend(ABC):
         """As `count_dense`. Where the contexts cover only some rows, only those are read."""
 
     def _zero_counts(self, block: Batch[Any], contexts: Contexts) -> Array:
-        return self.xp.zeros((len(contexts), contexts.size, block.slots.total), np.int32)
+        return self.xp.zeros((len(contexts), contexts.size, block.slot_count), np.int32)
 
     @abstractmethod
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]: ...

@@ -26,18 +26,17 @@ class Slots(NamedTuple):
     any_hidden: bool
 
 
-@dataclass(eq=False)
-class Batch(Generic[Layout]):
-    """The arrays are on the host, with an entry for each feature."""
+class Levelled:
+    """Gives slots to some features, from how many levels each has. The arrays are on the host."""
 
-    layout: Layout
-    columns: Array  # each feature's place in the layout
-    features: Array  # and its index in its group
     levels: Array
-    hidden_rows: Array  # rows of the last level, where that is left out of the table; otherwise 0
 
     def __len__(self) -> int:
-        return len(self.features)
+        return len(self.levels)
+
+    @cached_property
+    def most_levels(self) -> int:
+        return int(self.levels.max())
 
     @cached_property
     def has_one_slot_each(self) -> bool:
@@ -48,27 +47,45 @@ class Batch(Generic[Layout]):
     def slot_offsets(self) -> Array:
         return np.arange(len(self) + 1) if self.has_one_slot_each else offsets_of(self.levels - 1)
 
+    @property
+    def slot_count(self) -> int:
+        return len(self) if self.has_one_slot_each else int(self.slot_offsets[-1])
+
     @cached_property
     def slot_owners(self) -> Array:
         return self.slot_offsets[:-1] if self.has_one_slot_each else owners_of(self.slot_offsets)
 
     def by_feature(self, integers: Array) -> Array:
-        """Adds up a host array that has an entry for each slot."""
-        return (
-            integers.astype(np.int64) if self.has_one_slot_each else ragged_sums(integers, self.slot_offsets)
-        )
+        """Adds up an array that has an entry for each slot."""
+        return integers if self.has_one_slot_each else ragged_sums(integers, self.slot_offsets)
+
+
+@dataclass(eq=False)
+class Kinds(Levelled):
+    """One feature for each kind. Those of a kind have equally many rows in every level, as many words do."""
+
+    levels: Array
+    slot_rows: Array
+    of_feature: Array
+
+
+@dataclass(eq=False)
+class Batch(Levelled, Generic[Layout]):
+    """The arrays are on the host, with an entry for each feature."""
+
+    layout: Layout
+    columns: Array  # each feature's place in the layout, ascending
+    features: Array  # and its index in its group
+    levels: Array
+    hidden_rows: Array  # rows of the last level, where that is left out of the table; otherwise 0
 
     @cached_property
     def slots(self) -> Slots:
-        xp, total = self.layout.xp, int(self.slot_offsets[-1])
+        xp, total = self.layout.xp, self.slot_count
         offsets = xp.asarray(self.slot_offsets)
         if not self.hidden_rows.max(initial=0):
             return Slots(offsets, offsets[1:], total, False)
         return Slots(offsets, xp.asarray(self.slot_offsets[1:] - (self.hidden_rows > 0)), total, True)
-
-    @cached_property
-    def most_levels(self) -> int:
-        return int(self.levels.max())
 
     @cached_property
     def backend_columns(self) -> Array:
@@ -89,8 +106,12 @@ class Batch(Generic[Layout]):
     @cached_property
     def first_slots(self) -> Array | None:
         """The first slot of each column of the layout, or far below 0; None if column j has just slot j."""
-        if len(self) == self.layout.columns == self.slots.total and self.most_levels == 2:
-            return None
+        if len(self) == self.layout.columns:
+            return (
+                None
+                if self.has_one_slot_each
+                else self.layout.xp.asarray(self.slot_offsets[:-1].astype(np.int32))
+            )
         first = np.full(self.layout.columns, np.iinfo(np.int32).min, np.int32)
         first[self.columns] = self.slot_offsets[:-1]
         return self.layout.xp.asarray(first)

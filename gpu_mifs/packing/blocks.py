@@ -1,7 +1,7 @@
 """Features that share one layout, and the plan by which their tables are counted."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, ranges, to_host
 from gpu_mifs.backends.base import Backend
-from gpu_mifs.counting.batch import Batch
+from gpu_mifs.counting.batch import Batch, Kinds, Levelled
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.label_contexts import LabelContexts
@@ -33,13 +33,15 @@ class Block(Batch[Any], ABC):
     classes: Contexts
     # The counts against the classes, as cells by slots, once packing or a count has made them.
     class_counts: Array | None = None
+    kinds: Kinds | None = field(default=None, init=False, repr=False)  # if packing has found them
     _plan: tuple[int, list["Block"], "Block | None"] | None = field(default=None, init=False, repr=False)
 
     @classmethod
-    def of_all(cls, backend: Backend, classes: Contexts, layout: Any, levels: Array | int = 2) -> Self:
-        """Makes a block of every column of `layout`, with no level hidden."""
+    def of_all(cls, backend: Backend, classes: Contexts, layout: Any, levels: Array | None = None) -> Self:
+        """Makes a block of every column of `layout`, with no level hidden. Two levels each is the default."""
         everything, none = np.arange(layout.columns), np.zeros(layout.columns, np.int64)
-        return cls(layout, everything, everything, none + levels, none, backend, classes)
+        levels = np.full(layout.columns, 2) if levels is None else levels
+        return cls(layout, everything, everything, levels, none, backend, classes)
 
     def take(self, places: Array | slice) -> Self:
         """Returns a block of some of these features, which shares the layout."""
@@ -79,7 +81,7 @@ class Block(Batch[Any], ABC):
         against = contexts or self.classes
         full, listed = self._planned(against)
         for batch in full:
-            counts = batch.full_counts(contexts).reshape(*against.totals.shape, batch.slots.total)
+            counts = batch.full_counts(contexts).reshape(*against.totals.shape, batch.slot_count)
             yield (
                 batch,
                 slice(None),
@@ -95,6 +97,12 @@ class Block(Batch[Any], ABC):
             for index in range(len(against)):
                 one = replace(against, cells=against.cells[index : index + 1])
                 yield batch, slice(index, index + 1), CellList.counted(slot, row, one, batch.slots)
+
+    def from_margins(self, counts: Counts, work_out: Callable[[Levelled, Array], Array]) -> Array:
+        """Returns for each feature what follows from the rows in its slots, worked out once for each kind."""
+        if (kinds := self.kinds) is None:
+            return work_out(self, counts.host_slot_rows)
+        return work_out(kinds, kinds.slot_rows).take(kinds.of_feature)
 
     def batches(self, contexts: Contexts) -> list["Block"]:
         """Returns the batches in which the features with few enough levels are counted into full tables."""
@@ -117,7 +125,7 @@ class Block(Batch[Any], ABC):
         # A batch is bounded in its tables, and in the codes that it reads.
         reads = self._codes_per_feature * (cells // size)
         least = 2 * budget * reads // self.backend.batch_codes
-        if self.most_levels <= most and len(self) * max(self.most_levels * cells, least) <= 2 * budget:
+        if self.most_levels <= most and self.slot_count * cells + len(self) * max(cells, least) <= 2 * budget:
             return [], None  # as below, without a look at every feature
         costs = np.maximum(self.levels * cells, least)
         if self.most_levels <= most and costs.sum() <= 2 * budget:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, numbered, offsets_of, ragged_sums, ranges, to_host
+from gpu_mifs._helpers.arrays import Array, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import Cuts, FittedBins
 from gpu_mifs.binning.rules import fit_cuts
 from gpu_mifs.binning.spec import Spec
 from gpu_mifs.binning.statistics import Columns, Runs
+from gpu_mifs.counting.batch import Kinds
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
 from gpu_mifs.packing.blocks import Block, DenseBlock
@@ -21,13 +22,14 @@ from gpu_mifs.packing.sparse_blocks import SparseBlock
 from gpu_mifs.packing.sparse_input import CleanMatrix
 
 LEAST_ROWS_PER_CELL = 4  # of a dense feature's table; an emptier one costs more than a look at the values
+MOST_RARE_ROWS = 256
 
 
 class Binned(NamedTuple):
     """Feature f has the cuts of its kind, and its value v gets the code lookup[offsets[f] + v]."""
 
     cuts: Cuts  # of each kind
-    kinds: Array
+    kinds: Kinds  # of the codes
     levels: Array
     lookup: Array
     offsets: Array
@@ -35,50 +37,48 @@ class Binned(NamedTuple):
     slots: Array  # for each slot of the values, the slot of its code, or -1 for level 0
 
 
-def _binned(raw: Block, slot_rows: Array, spec: Spec, dtype: np.dtype[Any], in_kinds: bool) -> Binned:
-    """Fits `spec` to features whose values are their codes in `raw`, and have so many rows in each slot.
-
-    Without `in_kinds`, each feature is a kind of its own.
-    """
-    kinds, levels = np.arange(len(raw)), raw.levels
-    if in_kinds:
-        kinds, levels, slot_rows = _kinds(raw, slot_rows)
-    classes, offsets = raw.classes, offsets_of(levels).astype(np.int32)
-    first = np.repeat(offsets[:-1], levels)
+def _binned(raw: Block, kinds: Kinds, spec: Spec, dtype: np.dtype[Any]) -> Binned:
+    """Fits `spec` to features whose values are their codes in `raw`."""
+    classes, offsets = raw.classes, offsets_of(kinds.levels).astype(np.int32)
+    first = np.repeat(offsets[:-1], kinds.levels)
     value, counts = np.arange(offsets[-1], dtype=np.int32) - first, np.zeros(offsets[-1], np.int32)
-    counts[value > 0] = slot_rows
-    counts[offsets[:-1]] = classes.total - ragged_sums(counts, offsets)
+    counts[value > 0] = kinds.slot_rows
+    counts[offsets[:-1]] = classes.total - kinds.by_feature(kinds.slot_rows)
     # Floats in their own type, so that a cut just below a value is where any other matrix would have it.
-    typed = value.astype(dtype) if dtype.kind == "f" else value
-    cuts = fit_cuts(Runs(typed, counts, offsets).where(counts > 0), spec, classes.total, classes.unit)
+    typed, occurs = value.astype(dtype) if dtype.kind == "f" else value, counts > 0
+    cuts = fit_cuts(Runs(typed, counts, offsets).where(occurs), spec, classes.total, classes.unit)
 
     places = np.repeat(offsets[:-1], np.diff(cuts.offsets)) + cuts.values.astype(np.int32)
-    below = offsets_of(np.bincount(places, minlength=offsets[-1])).astype(np.int32)
-    lookup, offsets, levels = below[:-1] - below[first], offsets.take(kinds), cuts.levels.take(kinds)
-    owners = raw.slot_owners
-    entries = np.arange(1, len(owners) + 1) + (offsets - raw.slot_offsets[:-1]).take(owners)
+    passed = offsets_of(np.bincount(places, minlength=offsets[-1])).astype(np.int32)[:-1]
+    lookup = passed - passed[first]
+    coded = Kinds(cuts.levels, _rows_by_slot(passed, lookup, counts, len(places)), kinds.of_feature)
+    offsets, levels = offsets.take(kinds.of_feature), cuts.levels.take(kinds.of_feature)
+    entries = (offsets - raw.slot_offsets[:-1]).take(raw.slot_owners)
+    entries += np.arange(1, len(entries) + 1)
     codes = lookup.take(entries)
-    slots = (offsets_of(levels - 1).take(owners) + codes) * (codes > 0) - 1
-    return Binned(cuts, kinds, levels, lookup, offsets, bool((lookup != value).take(entries).any()), slots)
+    slots = offsets_of(levels - 1).astype(np.int32).take(raw.slot_owners)
+    slots = (slots + codes) * (codes > 0) - 1
+    return Binned(cuts, coded, levels, lookup, offsets, bool((occurs & (lookup != value)).any()), slots)
 
 
-def _kinds(raw: Block, slot_rows: Array) -> tuple[Array, Array, Array]:
-    """Most words never occur twice in a row. Those in equally many rows are of one kind, and get equal cuts.
+def _rows_by_slot(passed: Array, codes: Array, counts: Array, slots: int) -> Array:
+    """Adds up the rows of values with these codes. A value's slot is that of the last cut it has `passed`."""
+    return np.bincount(passed * (codes > 0), counts, slots + 1)[1:].astype(np.int32)
 
-    Returns each feature's kind, and the levels and slot rows of the kinds.
-    """
-    others = np.flatnonzero(raw.levels > 2)
-    first_rows = slot_rows.take(raw.slot_offsets[:-1])
-    first_rows[others] = 0
-    rows, kinds = numbered(first_rows)
-    kinds[others] = len(rows) + np.arange(len(others))
+
+def _kinds_of_words(raw: Block, slot_rows: Array) -> Kinds:
+    """Most words are rare and never occur twice in a row. Such a word's kind is its number of rows."""
+    rare = min(MOST_RARE_ROWS, raw.classes.total, len(raw))
+    kinds = slot_rows.take(raw.slot_offsets[:-1]).astype(np.int64)
+    others = np.flatnonzero((raw.levels > 2) | (kinds >= rare))
+    kinds[others] = np.arange(rare, rare + len(others))
     levels = raw.levels[others]
     theirs = slot_rows[ranges(raw.slot_offsets[others], levels - 1)[0]]
-    return kinds, np.concatenate([np.full(len(rows), 2), levels]), np.concatenate([rows, theirs])
+    return Kinds(np.concatenate([np.full(rare, 2), levels]), np.concatenate([np.arange(rare), theirs]), kinds)
 
 
 def _tables_fit(raw: Block) -> bool:
-    return 4 * raw.slot_offsets[-1] * raw.classes.size <= raw.backend.table_bytes // 4
+    return 4 * raw.slot_count * raw.classes.size <= raw.backend.table_bytes // 4
 
 
 def bin_bytes(
@@ -102,7 +102,8 @@ def bin_bytes(
             return None
         tables = backend.xp.concatenate([own.full_counts(None)[0] for own in raw.batches(classes)], axis=1)
     assert raw is not None
-    binned = _binned(raw, to_host(classes.in_all_classes(tables)), spec, layout.codes.dtype, False)
+    each_alone = Kinds(raw.levels, to_host(classes.in_all_classes(tables)), raw.features)
+    binned = _binned(raw, each_alone, spec, layout.codes.dtype)
     return binned.cuts, backend.merged_slots(tables, binned.slots, len(binned.cuts.values))
 
 
@@ -126,7 +127,7 @@ def pack_counts(
     if has_zeros:  # a stored zero would count as present
         return pack_counts(matrix.without_zeros(), spec, classes, borrow)
     cuts, kinds, levels, lookup, offsets, changes_values, slots = _binned(
-        raw, stored, spec, matrix.values.dtype, True
+        raw, _kinds_of_words(raw, stored), spec, matrix.values.dtype
     )
     if cuts.levels.max() > np.iinfo(codes.dtype).max + 1:
         return None
@@ -137,10 +138,11 @@ def pack_counts(
         backend.by_row(layout)
     ones = by_row._replace(data=None)
     block = SparseBlock.of_all(backend, classes, layout, levels)
+    block.kinds = kinds
     block.presence = SparseBlock.of_all(backend, classes, SparseCodes(ones, None, rows, features))
     if with_classes:
         block.presence.class_counts = backend.merged_slots(tables, raw.slot_owners, features)
-        block.class_counts = backend.merged_slots(tables, slots, block.slots.total)
-    if raw.slots.total == features and not changes_values:
+        block.class_counts = backend.merged_slots(tables, slots, block.slot_count)
+    if raw.slot_count == features and not changes_values:
         layout.by_row = ones
-    return block, FittedBins([cuts], kinds)
+    return block, FittedBins([cuts], kinds.of_feature)

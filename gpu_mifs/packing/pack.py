@@ -18,7 +18,7 @@ from gpu_mifs.packing.group import FeatureGroup, Fit
 from gpu_mifs.packing.pieces import join_pieces
 from gpu_mifs.packing.sparse import may_be_counts, pack_sparse
 from gpu_mifs.packing.sparse_input import CleanMatrix
-from gpu_mifs.packing.specs import Specs
+from gpu_mifs.packing.specs import PRESENCE, Specs
 from gpu_mifs.packing.target import Target, encode_target
 
 
@@ -30,14 +30,19 @@ def pack_source(
     With `borrow` the result may read the source's memory, so it must not outlive the call that made it.
     One group among several is given the `target`, whose rows were chosen over all groups.
     """
-    features = source.features
-    if is_sparse(features):
-        features = CleanMatrix.of(backend, features, may_be_counts(parse_spec(options.bins)))
-    if target is None:
-        target = encode_target(backend, source.target, source.weights, source.rows, options)
-        if options.missing == "complete":
-            target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
+    features, spec = source.features, parse_spec(options.bins)
+    drops_incomplete = target is None and options.missing == "complete"
+    target = target or encode_target(backend, source.target, source.weights, source.rows, options)
     classes = classes_of(backend, target)
+    if is_sparse(features):
+        is_plain = classes.size > 1 and not (classes.weights or classes.overlaps or options.given)
+        counts_presence = spec == PRESENCE and is_plain and target.kept is None
+        features = CleanMatrix.of(
+            backend, features, may_be_counts(spec), classes if counts_presence else None
+        )
+    if drops_incomplete:
+        target = in_complete_rows(target, *missing_in(backend, features), source.schema.names)
+        classes = classes_of(backend, target)
     specs = Specs.resolve(source, options, classes)
     rows = None if target.kept is None else np.flatnonzero(target.kept)
     if isinstance(features, CleanMatrix):

@@ -38,10 +38,11 @@ def pack_sparse(
     ):
         return [counts[0]], counts[1]
     matrix = matrix.without_zeros()
-    if spec == PRESENCE and matrix.extent.known == len(matrix.values):
+    if spec == PRESENCE and matrix.is_complete:
         codes = matrix.owned(borrow)._replace(data=None)
         layout = SparseCodes(codes, None, *shape) if matrix.by_row else SparseCodes(None, codes, *shape)
         block = SparseBlock.of_all(backend, classes, layout)
+        block.class_counts = matrix.presence_counts
         return [block], FittedBins.of([(block.features, _presence_cuts(shape[1]))])
     by_column = backend.transpose(matrix.arrays, shape[1]) if matrix.by_row else matrix.owned(borrow)
     return _pack_columns(backend, by_column, specs, classes)

@@ -40,7 +40,7 @@ class SparseBlock(Block):
 
     def _most_full_levels(self, size: int, budget: int) -> int:
         allowed = CELLS_PER_SORTED_CODE * self.layout.entries * len(self) // self.layout.columns
-        return budget if self.slots.total * size <= allowed + budget else 0
+        return budget if self.slot_count * size <= allowed + budget else 0
 
     def full_counts(self, contexts: Contexts | None) -> Array:
         if contexts is None:
@@ -75,7 +75,7 @@ class SparseBlock(Block):
     def settled(self) -> Block:
         block = replace(self, layout=replace(self.layout))
         self.backend.by_row(block.layout)
-        if self.slots.total * self.classes.size <= self.layout.entries:
+        if self.slot_count * self.classes.size <= self.layout.entries:
             block._counts_by_class(keep=True)
         return block
 

@@ -9,6 +9,7 @@ from gpu_mifs._helpers.arrays import Array, is_on_gpu, is_zero, to_host, value_d
 from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.statistics import Columns, Extent
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed
 from gpu_mifs.errors import InputError
 from gpu_mifs.packing import device_sparse
@@ -26,15 +27,26 @@ class CleanMatrix:
     container: Any
     arrays: Compressed
     whole: tuple[Array, Array] | None = None  # as `Backend.whole_codes`, if the check has found them
+    presence_counts: Array | None = None  # as `Backend.count_presence`, if that was the check
 
     @classmethod
-    def of(cls, backend: Backend, matrix: Any, as_counts: bool = False) -> "CleanMatrix":
-        """`as_counts` says that the values will probably be tried as codes."""
+    def of(
+        cls, backend: Backend, matrix: Any, as_counts: bool = False, classes: Contexts | None = None
+    ) -> "CleanMatrix":
+        """Checks a matrix, and may do on the way what is going to be asked of it.
+
+        `as_counts` says that the values will be tried as codes, and `classes` that their presence will be
+        counted against those.
+        """
         matrix = _compressed(matrix, is_on_gpu(matrix) and backend.xp is not np)
         clean = cls(backend, matrix, _uploaded(backend, matrix))
         if not len(clean.values):
             require_sound_structure(matrix)
             return clean
+        if classes and clean.by_row:
+            counts = backend.count_presence(clean.arrays, matrix.shape[1], classes)
+            if counts is not None:
+                return replace(clean, presence_counts=counts)
         check = backend.survey(clean.arrays, matrix.shape[clean.by_row], as_counts and clean.by_row)
         if not check.pointers_fit:
             raise InputError(_BAD_POINTERS)
@@ -69,7 +81,13 @@ class CleanMatrix:
         return self.arrays if borrow else Compressed(pointers.copy(), indices.copy(), values)
 
     def without_zeros(self) -> "CleanMatrix":
-        return self._tidied() if self.extent.lowest <= 0 and is_zero(self.values).any() else self
+        has_zeros = self.presence_counts is None and self.extent.lowest <= 0 and is_zero(self.values).any()
+        return self._tidied() if has_zeros else self
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether no value is missing."""
+        return self.presence_counts is not None or self.extent.known == len(self.values)
 
     def missing(self) -> tuple[Array, Array]:
         """Whether each row lacks a value, and how many each feature lacks."""

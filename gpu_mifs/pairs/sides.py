@@ -115,7 +115,7 @@ class Side:
         else:
             by_level = counts.reshape(len(counts), -1, features)
             for batch, _, tables in self.block.count(classes):
-                own = tables.class_rows(xp.arange(batch.slots.total)).reshape(
+                own = tables.class_rows(xp.arange(batch.slot_count)).reshape(
                     len(batch), by_level.shape[1], -1
                 )
                 places = xp.asarray(np.searchsorted(self.block.features, batch.features))

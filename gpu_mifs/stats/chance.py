@@ -9,6 +9,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, numbered, offsets_of, ranges, to_host
 from gpu_mifs.backends.base import Backend
+from gpu_mifs.counting.batch import Levelled
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.packing.blocks import Block, Counts
 
@@ -73,12 +74,16 @@ def _for_whole_rows(
 
 def expected_in_all_rows(block: Block, counts: Counts, class_rows: Array, contexts: Contexts) -> Array:
     """As `expected_information` with no condition and no hidden level. The classes may overlap."""
-    slot_rows, rows = counts.host_slot_rows, contexts.total
-    levels = np.concatenate([slot_rows, rows - block.by_feature(slot_rows)])
-    margins = Margin(np.zeros(len(levels), np.int64), levels), Margin(class_rows * 0, class_rows)
-    by_level = expected_by_level(block.backend, *margins, np.array([rows]), contexts.unit)
-    by_slot, level_zero = np.split(by_level, [len(slot_rows)])
-    return np.maximum((np.bincount(block.slot_owners, by_slot, len(block)) + level_zero) / rows, 0)
+    rows = contexts.total
+
+    def expected(own: Levelled, slot_rows: Array) -> Array:
+        levels = np.concatenate([slot_rows, rows - own.by_feature(slot_rows)])
+        margins = Margin(np.zeros(len(levels), np.int64), levels), Margin(class_rows * 0, class_rows)
+        by_level = expected_by_level(block.backend, *margins, np.array([rows]), contexts.unit)
+        by_slot, level_zero = np.split(by_level, [len(slot_rows)])
+        return np.maximum((np.bincount(own.slot_owners, by_slot, len(own)) + level_zero) / rows, 0)
+
+    return block.from_margins(counts, expected)
 
 
 def expected_information(block: Block, counts: Counts, contexts: Contexts, jointly: bool = False) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, to_host
 from gpu_mifs.binning.fitted import Cuts, Rule
+from gpu_mifs.counting.batch import Levelled
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.options import Options
 from gpu_mifs.packing.blocks import Block, Counts
@@ -97,7 +98,7 @@ def _features_at(block: Block, places: Array) -> Array:
 
 def _top_classes(block: Block, counts: Counts, words: Array, classes: Contexts) -> tuple[Array, Array, Array]:
     """Returns the rows of some words, the class that each has most evidence for, and its rows there."""
-    slots = slice(None) if len(words) == block.slots.total else block.slot_offsets[words]
+    slots = slice(None) if len(words) == block.slot_count else block.slot_offsets[words]
     top, top_rows = counts.top_classes(block.backend.terms(classes.total))
     return counts.host_slot_rows[slots], to_host(top)[slots], to_host(top_rows)[slots]
 
@@ -118,13 +119,16 @@ def _rates(in_class: Array, present: Array, class_rows: Array, rows: int) -> tup
 
 def _findings(sums: Sums, options: Options, with_chance: bool) -> Findings:
     """Turns the sums of one batch into its findings, on the host. A feature with no usable row scores NaN."""
-    block, all_rows, slot_rows = sums.block, sums.contexts.total, sums.counts.host_slot_rows
+    block, all_rows = sums.block, sums.contexts.total
     rows, any_hidden = all_rows - block.hidden_rows, block.slots.any_hidden
-    levels = block.by_feature(slot_rows > 0) + (block.by_feature(slot_rows) < all_rows)
+
+    def levels_with_rows(own: Levelled, slot_rows: Array) -> Array:
+        return np.add(own.by_feature(slot_rows > 0), own.by_feature(slot_rows) < all_rows, dtype=np.int64)
 
     def on_host(bits: Array) -> Array:
         return np.where(rows > 0, to_host(bits[0]), np.nan) if any_hidden else to_host(bits[0])
 
+    levels = block.from_margins(sums.counts, levels_with_rows)
     return Findings(
         score=on_host(labels.score(sums, options.measure, options.alpha, options.side)),
         mi=on_host(sums.information),

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs.backends.cpu import chance, pairs, reducing
+from gpu_mifs.backends.cpu import chance, expectation, pairs, reducing
 from gpu_mifs.backends.cpu.jit import KERNELS
 from gpu_mifs.backends.cpu.planning.columns import ColumnSteps
 from gpu_mifs.backends.cpu.planning.counts import CountSteps
@@ -93,9 +93,9 @@ class NumbaBackend(ColumnSteps, LineSteps, CountSteps):
         return sums
 
     def expected_terms(self, a: Array, b: Array, n: Array) -> Array:
-        terms, threads = np.empty(len(a)), len(self._shares(len(a), 100 * len(a)))
+        terms, threads = np.empty(len(a)), len(self._shares(len(a), 50 * len(a)))
         turns = [(first, threads) for first in range(threads)]
-        self._run(chance.expected_terms, turns, a, b, n, X_LOG_X, BINOMIALS, terms)
+        self._run(expectation.expected_terms, turns, a, b, n, X_LOG_X, BINOMIALS, terms)
         return terms
 
     def lower_gains(self, tables: Tables, gains: ClassGains, terms: Terms, pick: int) -> Array:

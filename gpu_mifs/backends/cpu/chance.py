@@ -5,70 +5,17 @@ import math
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
+from gpu_mifs.backends.cpu.expectation import BITS_IN_NAT
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel
 from gpu_mifs.backends.cpu.reducing import term
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
-from gpu_mifs.counting.expectation import DEVIATIONS, MARGIN, SERIES_FROM_MEAN, SERIES_TERMS
 
-STRETCH = 256
 UNKNOWN, MOST_REMEMBERED = -1.0, 1024
-BITS_IN_NAT = 1 / math.log(2)
-NEGLIGIBLE = (
-    1e-15  # for each row: a series ends after two terms that are this small, and the next is far less
-)
 # A table of two classes has at most this many bits by chance for each free level, times n / (n - 1).
 MOST_BY_CHANCE = 1.02
 
 # The counts as conditions by classes by slots, and summed over the slots, the classes, and both.
 Tables = tuple[Array, Array, Array, Array]
-
-
-@helper
-def _by_moments(a: float, b: float, n: float, mean: float, binomials: Array, products: Array) -> float:
-    constant, slope = (a - mean) * (b - mean), a + b - 2 * mean
-    before, moment, total, power = 1.0, 0.0, 0.0, 1.0
-    for k in range(1, SERIES_TERMS):
-        products[k - 1] = constant * before - slope * moment
-        following = 0.0
-        for j in range(k):
-            following += binomials[k, j] * products[j]
-        before, moment = moment, following / (n - k)
-        products[k - 1] += moment
-        power *= -mean
-        total -= moment / (power * (k * (k + 1)))
-        if k > 2 and abs(before * mean) + abs(moment) < NEGLIGIBLE * n * abs(power):
-            break
-    return total * BITS_IN_NAT
-
-
-@helper
-def _by_summing(a: float, b: float, n: float, mean: float, terms: Array) -> float:
-    """Each probability is the one before times a ratio. The sums are multiplied up in place of dividing."""
-    reach = DEVIATIONS * math.sqrt(mean * (1 - a / n) * (1 - b / n)) + MARGIN
-    count, last = max(a + b - n, 0.0, np.floor(mean - reach)), min(a, b, np.ceil(mean + reach))
-    scale = 1 / ((mean + 1) * (mean + 1 + (n - a - b)))  # keeps the products within range
-    weight, weights, total = 1.0, 1.0, terms[index(count)]
-    for place in range(index(count + 1), index(last + 1)):
-        weight *= (a - count) * (b - count) * scale
-        count += 1
-        divisor = count * (count + (n - a - b)) * scale
-        weights, total = weights * divisor + weight, total * divisor + weight * terms[place]
-    return total / weights - mean * math.log2(mean)
-
-
-@kernel
-def expected_terms(
-    first: int, step: int, a: Array, b: Array, n: Array, terms: Array, binomials: Array, out: Array
-) -> None:
-    """Threads take every `step`-th stretch, since the items come in order of their cost."""
-    products = np.empty(SERIES_TERMS)
-    for start in range(first * STRETCH, len(out), step * STRETCH):
-        for item in range(start, min(start + STRETCH, len(out))):
-            mean = min(a[item], b[item]) * (max(a[item], b[item]) / n[item])
-            if mean >= SERIES_FROM_MEAN:
-                out[item] = _by_moments(a[item], b[item], n[item], mean, binomials, products)
-            else:
-                out[item] = _by_summing(a[item], b[item], n[item], mean, terms)
 
 
 @helper

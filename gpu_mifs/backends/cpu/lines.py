@@ -4,28 +4,54 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, index, kernel
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, greater, lesser, lowest_bit, prefetch
-from gpu_mifs.backends.cpu.windows import equal_mask, window_at
+from gpu_mifs.backends.cpu.vectors import (
+    MASK_BITS,
+    greater,
+    lesser,
+    lowest_bit,
+    popcount,
+    prefetch,
+    prefetch_far,
+)
+from gpu_mifs.backends.cpu.windows import equal_mask, fall_mask, known_mask, less_mask, window_at
 
-SCATTER_AHEAD = 16
+SURVEY_AHEAD, SCATTER_AHEAD = 384, 16  # entries that are prefetched
+FAULTY = -1
 
 
 @kernel
-def survey_indices(first: int, last: int, pointers: Array, indices: Array) -> tuple[int, int, int]:
-    """The lowest and highest index in these lines, and how often an index fails to rise within one."""
-    part = indices[pointers[first] : pointers[last]]
-    if not len(part):
-        return 0, 0, 0
-    lowest, highest, falls = part[0], part[0], 0
-    for entry in range(len(part) - 1):
-        following = part[entry + 1]
-        lowest, highest = min(lowest, following), max(highest, following)
-        falls += following <= part[entry]
-    for line in range(first, last):
-        start = pointers[line]
-        if pointers[first] < start < pointers[line + 1]:
-            falls -= indices[start] <= indices[start - 1]
-    return lowest, highest, falls
+def survey(
+    first: int, last: int, pointers: Array, indices: Array, size: int,
+    values: Array | None, cells: Array | None, counts: Array | None,
+) -> int:  # fmt: skip
+    """Returns how often an index fails to rise within its line, or FAULTY if one is not from 0 to `size`.
+
+    With `values`, a zero or a NaN is a fault too, and each entry is counted by its line's cell and its index.
+    The checks then cost little, since they wait for memory while the count waits for the cache.
+    """
+    falls, checked, end = 0, pointers[first], pointers[last]
+    for line in range(index(first), index(last)):
+        start, stop = pointers[line], pointers[index(line + 1)]
+        while checked < stop:
+            window, own = window_at(indices, checked, end)
+            faults = less_mask(indices, window, 0) | ~less_mask(indices, window, size)
+            for ahead in range(SURVEY_AHEAD, SURVEY_AHEAD + MASK_BITS, 16):
+                prefetch_far(indices, window + ahead)
+            if values is not None:
+                for ahead in range(SURVEY_AHEAD, SURVEY_AHEAD + MASK_BITS, 8):
+                    prefetch_far(values, window + ahead)
+                faults |= equal_mask(values, window, 0) | ~known_mask(values, window)
+            if faults & own:
+                return FAULTY
+            falls += popcount(own & fall_mask(indices, window, indices[index(greater(window - 1, 0))]))
+            checked += MASK_BITS
+        if start < stop:
+            falls -= indices[index(start)] <= indices[index(greater(start - 1, 0))]
+        if counts is not None and cells is not None:
+            cell = index(cells[line])
+            for entry in range(index(start), index(stop)):
+                counts[cell, index(indices[entry])] += 1
+    return falls
 
 
 @kernel

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs.backends.cpu.jit import Scalar, helper, index, kernel, weight_of
-from gpu_mifs.backends.cpu.vectors import MASK_BITS, lowest_bit, prefetch
+from gpu_mifs.backends.cpu.vectors import MASK_BITS, lowest_bit, prefetch, prefetch_far
 from gpu_mifs.backends.cpu.windows import equal_mask, window_at
 
 ROWS_AHEAD = 4  # rows grouped by cell lie far apart, where the processor cannot foresee them
@@ -42,11 +42,11 @@ def _prefetch_row(
         prefetch(pointers, rows[place + 2 * ROWS_AHEAD])
         start, stop = pointers[rows[place + ROWS_AHEAD]], pointers[rows[place + ROWS_AHEAD] + 1]
         for entry in range(start, min(stop, start + PREFETCHED_ENTRIES) + ENTRIES_PER_LINE, ENTRIES_PER_LINE):
-            prefetch(indices, entry)
+            prefetch_far(indices, entry)
         if data is not None:
-            prefetch(data, start)
-            prefetch(data, (start + stop) // 2)
-            prefetch(data, stop)
+            prefetch_far(data, start)
+            prefetch_far(data, (start + stop) // 2)
+            prefetch_far(data, stop)
 
 
 @kernel

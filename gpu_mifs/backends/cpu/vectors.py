@@ -111,14 +111,20 @@ def transpose_tile(_: Any, source: Any, row: Any, column: Any, target: Any) -> A
     return types.void(source, types.int64, types.int64, target), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, offset: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(address_of(context, builder, array, *arguments), cgutils.voidptr_t)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
-        return context.get_dummy_value()
+def _prefetch_with(locality: int) -> Any:
+    def prefetch(_: Any, array: Any, offset: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = builder.bitcast(address_of(context, builder, array, *arguments), cgutils.voidptr_t)
+            call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(locality), I32(1))
+            return context.get_dummy_value()
 
-    return types.void(array, types.int64), generate
+        return types.void(array, types.int64), generate
+
+    return intrinsic(prefetch)
+
+
+# (array, offset): asks for a value in the first-level cache, or only in the second.
+prefetch, prefetch_far = _prefetch_with(3), _prefetch_with(2)
 
 
 @intrinsic

@@ -71,6 +71,20 @@ def known_mask(_: Any, array: Any, start: Any) -> Any:
     return types.uint64(array, types.int64), generate
 
 
+@intrinsic
+def fall_mask(_: Any, array: Any, start: Any, before: Any) -> Any:
+    """Bit i is set where array[start + i] is no more than the value before it, which for i = 0 is given."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = _window(context, builder, array, *arguments[:2])
+        earlier = shuffled(
+            builder, values, _repeated(builder, arguments[2]), [MASK_BITS, *range(MASK_BITS - 1)]
+        )
+        return builder.bitcast(compared(builder, array.dtype, "<=", values, earlier), I64)
+
+    return types.uint64(array, types.int64, array.dtype), generate
+
+
 def _clipped_to_bytes(builder: Any, dtype: Any, values: Any) -> Any:
     for relation, end in ("<", 0), (">", 255):
         ends = ir.Constant(values.type, [end] * MASK_BITS)

@@ -184,7 +184,7 @@ class CudaBackend(Lines, Steps):
 
     def make_planes(self, block: Batch[DenseCodes], classes: Contexts | None) -> tuple[Array, Array | None]:
         codes, rows = block.layout.codes, block.layout.rows
-        planes = self.xp.empty((block.slots.total, plans.plane_words(rows)), np.uint32)
+        planes = self.xp.empty((block.slot_count, plans.plane_words(rows)), np.uint32)
         self.launch(
             "make_planes", (len(block), row_tiles(len(block), rows, 4 * THREADS, self.blocks)), THREADS,
             codes, codes.shape[1], rows, block.backend_columns, block.slots.offsets, planes.shape[1], planes,
@@ -231,7 +231,7 @@ class CudaBackend(Lines, Steps):
         cells = (contexts.layout or self._lay_out(contexts, None, None, None, contexts.size)).planes
         assert cells is not None
         plane_of_slot = self.xp.asarray(ranges(planes.first_plane[block.columns], block.levels - 1)[0])
-        slots, words = block.slots.total, cells.shape[1]
+        slots, words = block.slot_count, cells.shape[1]
         grid = slots, row_tiles(slots, words, 16 * THREADS, self.blocks)
         self.launch(
             "count_planes", grid, THREADS, planes.bits, plane_of_slot, words, cells, contexts.size, counts
@@ -292,7 +292,7 @@ class CudaBackend(Lines, Steps):
         self.launch(
             "count_rows", (blocks_for(rows * WARP),), THREADS, matrix.pointers, matrix.indices,
             matrix.data, block.first_slots, held, contexts.units,
-            contexts.cells, rows, block.slots.total, parent_cells, counts,
+            contexts.cells, rows, block.slot_count, parent_cells, counts,
         )  # fmt: skip
 
     def _count_columns(self, block: Batch[SparseCodes], contexts: Contexts, counts: Array) -> None:
@@ -306,7 +306,7 @@ class CudaBackend(Lines, Steps):
         self.launch(
             "count_columns", (len(pieces),), THREADS // 2, pieces, matrix.indices,
             matrix.data, contexts.units,
-            block.slots.offsets, keys, len(contexts), size, block.slots.total, room, counts, shared=4 * room,
+            block.slots.offsets, keys, len(contexts), size, block.slot_count, room, counts, shared=4 * room,
         )  # fmt: skip
 
     def term_sums(self, tables: Tables, terms: Terms) -> tuple[Array, Array]:

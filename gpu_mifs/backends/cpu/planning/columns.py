@@ -12,8 +12,7 @@ from gpu_mifs.backends.cpu import (
     ranks,
     splits,
 )
-from gpu_mifs.backends.cpu.planning.threads import OnThreads, read_only
-from gpu_mifs.backends.cpu.vectors import MASK_BITS
+from gpu_mifs.backends.cpu.planning.threads import OnThreads, read_only, whole_window
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs
 from gpu_mifs.binning.supervised import Ordered, Splits
@@ -132,6 +131,4 @@ class ColumnSteps(OnThreads):
 
 
 def in_windows(columns: Columns) -> tuple[Array, Array, Array]:
-    """Returns the values, starts and stops for a kernel, which needs at least one whole window."""
-    values = columns.values if len(columns.values) >= MASK_BITS else np.resize(columns.values, MASK_BITS)
-    return read_only(values), columns.starts, columns.stops
+    return whole_window(columns.values), columns.starts, columns.stops

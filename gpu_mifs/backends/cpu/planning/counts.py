@@ -34,7 +34,7 @@ class CountSteps(OnThreads):
             rows = np.argsort(classes.cells[0].astype(code_dtype(classes.size)), kind="stable").astype(
                 np.uint32
             )
-        planes = _aligned_zeros(block.slots.total, layout.rows)
+        planes = _aligned_zeros(block.slot_count, layout.rows)
         self._run(
             encoding.make_planes,
             self._shares(len(block), len(block) * layout.rows / (1 if len(rows) else 8)),
@@ -58,7 +58,7 @@ class CountSteps(OnThreads):
         spread = contexts.conditions if follows_classes else contexts.size
         # In passes over the rows: a cell costs a few vectors more than its span, and so does making a plane.
         passes = len(contexts) * (spread + contexts.size * 4 * VECTOR_ROWS / rows)
-        pairs = block.slots.total * (passes + (0 if layout.planes else 4))
+        pairs = block.slot_count * (passes + (0 if layout.planes else 4))
         byte_work = len(block) * len(contexts) * (rows + TABLE_ROWS)
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8 or contexts.weights:

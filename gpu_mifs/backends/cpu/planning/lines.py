@@ -1,5 +1,8 @@
 """Checks, converts and transposes sparse matrices. A line is a row of CSR or a column of CSC."""
 
+from collections.abc import Callable
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -10,9 +13,12 @@ from gpu_mifs.backends.base import IndexCheck
 from gpu_mifs.backends.cpu import (
     lines,
 )
-from gpu_mifs.backends.cpu.planning.threads import WORK_PER_THREAD, OnThreads, read_only
+from gpu_mifs.backends.cpu.planning.threads import WORK_PER_THREAD, OnThreads, read_only, whole_window
 from gpu_mifs.backends.cpu.vectors import MASK_BITS
+from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed
+
+MOST_UNGROUPED_CELLS = 2**21  # past that, rows are counted faster a class at a time
 
 
 class LineSteps(OnThreads):
@@ -20,13 +26,35 @@ class LineSteps(OnThreads):
         return self._shares(len(matrix.pointers) - 1, len(matrix.indices), matrix.pointers)
 
     def check_indices(self, matrix: Compressed, size: int) -> IndexCheck:
-        shares, structure = self._line_shares(matrix), structure_of(matrix)
-        lowest, highest, falls = zip(*self._run(lines.survey_indices, shares, *structure), strict=True)
-        if min(lowest) < 0 or max(highest) >= size:
-            return IndexCheck(False, False)
-        return IndexCheck(
-            True, not any(falls) or not any(self._run(lines.has_repeats, shares, *structure, size))
+        return self._surveyed(matrix, size, lambda *share: lines.survey(*share, None, None, None))
+
+    def count_presence(self, matrix: Compressed, size: int, classes: Contexts) -> Array | None:
+        cells, values = classes.size * size, whole_window(matrix.data)
+        if cells > min(
+            MOST_UNGROUPED_CELLS, len(values) // (2 * self.threads), self.table_bytes // (4 * self.threads)
+        ):
+            return None
+        # Narrow counters stay in the cache. Only repeats could overflow one, and they void the count.
+        tables, dtype = [], np.uint16 if classes.host_totals.max() < 2**16 else np.int32
+
+        def count(*share: Any) -> int:
+            tables.append(own := np.zeros((classes.size, size), dtype))
+            return lines.survey(*share, values, classes.cells[0], own)
+
+        check = self._surveyed(matrix, size, count)
+        return (
+            reduce(iadd, tables).astype(np.int32, copy=False) if check.in_range and check.no_repeats else None
         )
+
+    def _surveyed(self, matrix: Compressed, size: int, survey: Callable[..., int]) -> IndexCheck:
+        shares, (pointers, indices) = self._line_shares(matrix), structure_of(matrix)
+        falls = self._run(
+            survey, shares, pointers, whole_window(indices), min(size, np.iinfo(indices.dtype).max)
+        )
+        if lines.FAULTY in falls:
+            return IndexCheck(False, False)
+        repeats = any(falls) and any(self._run(lines.has_repeats, shares, pointers, indices, size))
+        return IndexCheck(True, not repeats)
 
     def transpose(self, matrix: Compressed, size: int) -> Compressed:
         # Each thread needs a cursor for every line of the result, which must not outweigh the entries.

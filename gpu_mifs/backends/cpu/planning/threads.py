@@ -9,6 +9,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
 from gpu_mifs.backends.base import Backend, Item, Result
+from gpu_mifs.backends.cpu.vectors import MASK_BITS
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
 
@@ -45,3 +46,8 @@ def read_only(array: Array | None) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def whole_window(array: Array) -> Array:
+    """Returns an input read-only, and padded to the one whole window that a kernel needs."""
+    return read_only(array if len(array) >= MASK_BITS else np.resize(array, MASK_BITS))
