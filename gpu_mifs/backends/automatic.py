@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partialmethod
+from functools import cache, partial, partialmethod
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,8 @@ STEPS = (
     "make_planes", "count_dense", "count_sparse", "term_sums", "norms", "merged_slots", "top_classes",
     "count_plane_pairs", "count_listed_pairs", "pair_terms", "expected_terms", "lower_gains",
 )  # fmt: skip
-TUNING = ("batch_bytes", "codes_per_call", "pair_cells", "pair_nanoseconds", "most_plane_levels")
+SIZES = ("batch_bytes", "pair_cells")  # set at the start, since a memory limit then lowers them
+SPEEDS = ("codes_per_call", "pair_nanoseconds", "most_plane_levels")  # Numba's, from when it is loaded
 
 
 @dataclass
@@ -79,7 +80,7 @@ class AutomaticBackend(NumpyBackend):
         super().__init__(threads)
         self._job = _Job(expected_seconds)
         if numba := self._numba():
-            for name in TUNING:
+            for name in SIZES:
                 setattr(self, name, getattr(numba, name))
 
     @property
@@ -129,6 +130,9 @@ class AutomaticBackend(NumpyBackend):
             return _if_usable(self.threads)
         return None
 
+    def _speed(self, name: str) -> Any:
+        return getattr(self._numba() or NumpyBackend, name)
+
     def _step(self, name: str, *arguments: Any) -> Any:
         if (numba := self._numba()) and (done := self._on_numba(numba, name, arguments, False)):
             return done[0]
@@ -170,6 +174,8 @@ class AutomaticBackend(NumpyBackend):
 
 for _name in STEPS:
     setattr(AutomaticBackend, _name, partialmethod(AutomaticBackend._step, _name))
+for _name in SPEEDS:
+    setattr(AutomaticBackend, _name, property(partial(AutomaticBackend._speed, name=_name)))
 
 
 def _size_of(data: Any) -> tuple[int, Any]:

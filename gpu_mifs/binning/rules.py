@@ -117,6 +117,8 @@ def _quantile(statistics: Statistics, features: Array, bins: int) -> _Part:
 def _auto(statistics: Statistics, runs: Runs, spec: Spec, unit: float) -> list[_Part]:
     """`runs` lists the features that have few enough distinct values that they may keep each."""
     known = statistics.extent.known
+    if not len(runs.values) and known.all():  # as with measurements
+        return _quantile_with_spikes(statistics, np.arange(len(known)), spec.bins, unit)
     keeps_each = (runs.lengths > 0) | (known == 0)
     dropped = _rare_word_weights(runs, known, unit)
     if runs.values.dtype.kind == "f" and len(longer := np.flatnonzero(runs.lengths > spec.values)):

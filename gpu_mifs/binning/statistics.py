@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -40,7 +40,9 @@ class Columns(NamedTuple):
         return self.stops - self.starts
 
     def take(self, features: Array | slice) -> "Columns":
-        return self._replace(starts=self.starts[features], stops=self.stops[features])
+        """Returns some features, which must ascend."""
+        own = features if isinstance(features, slice) else as_slice(features)
+        return self._replace(starts=self.starts[own], stops=self.stops[own])
 
     def listed(self, xp: ArrayModule) -> tuple[Array, Array, Array]:
         """Returns the features' values end to end, with the row and the feature of each."""
@@ -107,6 +109,10 @@ class Runs:
     values: Array
     counts: Array
     offsets: Array
+
+    @classmethod
+    def empty(cls, features: int, dtype: Any) -> "Runs":
+        return cls(np.empty(0, dtype), np.empty(0, np.int64), np.zeros(features + 1, np.int64))
 
     @classmethod
     def of_sorted(

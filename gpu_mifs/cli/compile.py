@@ -64,7 +64,7 @@ def _usual_jobs() -> Iterator[Job]:
     ):
         X = layout(words.astype(dtype))
         X.indices, X.indptr = X.indices.astype(index_type), X.indptr.astype(index_type)
-        yield Job("", api.score, X, y, {})
+        yield from (Job("", api.score, X, y, {"bins": bins}) for bins in ("auto", "presence"))
         if dtype == np.float64:
             yield from (Job("", api.select, X, y, {"k": 2, "bins": bins}) for bins in ("auto", "presence"))
             yield Job("", api.score, X * 0.7, y, {"permutations": 1})

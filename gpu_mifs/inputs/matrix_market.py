@@ -17,6 +17,8 @@ from gpu_mifs.inputs.opening import line_blocks, open_text
 _COMMENTS = re.compile(rb"\A(\s*%.*)*+")
 _HEADER = re.compile(rb"(?P<banner>.*\n)(?:\s*%.*\n)*+\s*+.+\n?")
 _FILLED_LINE = re.compile(rb"\S.*")
+_THREE_FIELDS = re.compile(rb"\s*.+\n\s*\S+[ \t]+\S+[ \t]+\S")  # in the line after the sizes
+_IN_NUMBERS = b"0123456789+-.eE \t\nnaifNAIFty"
 _LEAST_LINE_BYTES = 4
 
 
@@ -28,30 +30,29 @@ def read_market(path: Path) -> Any:
 def _parsed(path: Path, content: bytes, first_line: int) -> Any:
     # SciPy's parser reads 2,5 as 2. It crashes on a NUL, on a last line that ends in a space, and on
     # the shapes refused below.
-    content += b"\n"
-    numbers = _COMMENTS.sub(b"", content, count=1)
-    if stray := numbers.translate(None, b"0123456789+-.eE \t\nnaifNAIFty")[:1]:
-        line = content.count(b"\n", 0, len(content) - len(numbers) + numbers.index(stray)) + first_line
+    content = content if content.endswith(b"\n") else content + b"\n"
+    comments = next(_COMMENTS.finditer(content))[0]
+    if stray := content.translate(None, _IN_NUMBERS)[len(comments.translate(None, _IN_NUMBERS)) :][:1]:
+        line = content.count(b"\n", 0, content.index(stray, len(comments))) + first_line
         raise InputError(f"{path}, line {line}: {chr(stray[0])!r} is no part of a number; write them as 1.5")
     if re.match(rb"(?i).*\b(integer|pattern)\b", content):
-        content = _as_declared(path, content, numbers)
-    del numbers
+        content = _as_declared(path, content, len(comments))
     rows, features, *_, symmetry = mminfo(io.BytesIO(content))
     if not rows or (symmetry != "general" and rows != features):
         raise InputError(f"{path} declares a {symmetry} matrix of {rows} by {features}; correct its header")
     return mmread(io.BytesIO(content))
 
 
-def _as_declared(path: Path, content: bytes, numbers: bytes) -> bytes:
+def _as_declared(path: Path, content: bytes, numbers_start: int) -> bytes:
     """Declares as real the integers that R spells 1e+05. SciPy would stop at the `e`, or skip a value."""
-    banner, rest = content.split(b"\n", 1)
+    banner = content[: content.index(b"\n")]
     if b"pattern" in banner.lower():
-        if re.match(rb"\s*.+\n\s*\S+[ \t]+\S+[ \t]+\S", numbers):
+        if _THREE_FIELDS.match(content, numbers_start):
             raise InputError(f"{path} declares a pattern, but lists values; correct its header")
         return content
-    if not any(sign in numbers for sign in b".eEnNiI"):
+    if all(content.find(sign, numbers_start) < 0 for sign in b".eEnNiI"):
         return content
-    return re.sub(rb"(?i)(unsigned-)?integer", b"real", banner) + b"\n" + rest
+    return re.sub(rb"(?i)(unsigned-)?integer", b"real", banner) + content[len(banner) :]
 
 
 def market_tiles(path: Path, budget: int) -> Iterator[Tile] | None:

@@ -1,5 +1,7 @@
 """Packs dense values, a batch of features at a time, into column-major codes."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,13 @@ def storage_for(backend: Backend, byte_codes: DenseCodes, features: Array, dtype
     )
 
 
+def _by_code_type(levels: Array) -> Iterator[tuple[Any, Array]]:
+    """Yields each type of code that is needed, with the places of the features that need it."""
+    for fewer, most in pairwise([0, 2**8, 2**16, 2**31]):
+        if len(which := np.flatnonzero((levels > fewer) & (levels <= most))):
+            yield code_dtype(most), which
+
+
 def pack_values(
     backend: Backend,
     byte_codes: DenseCodes,
@@ -51,12 +60,8 @@ def pack_values(
     for spec, places in specs.groups(features):
         cuts = fit_columns(backend, known.take(places), spec, classes)
         levels, piece = cuts.levels, Piece(features[places], cuts, [])
-        widths = np.searchsorted([2**8, 2**16], levels)
-        for width in np.flatnonzero(np.bincount(widths)):
-            which = np.flatnonzero(widths == width)
-            stored = storage_for(
-                backend, byte_codes, piece.features[which], code_dtype(int(levels[which].max()))
-            )
+        for dtype, which in _by_code_type(levels):
+            stored = storage_for(backend, byte_codes, piece.features[which], dtype)
             codes = stored.layout.codes
             backend.encode(
                 columns.take(places), cuts, which, codes.reshape(-1), stored.columns * codes.shape[1]

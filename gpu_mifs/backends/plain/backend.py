@@ -143,12 +143,11 @@ class NumpyBackend(Backend):
         counts, layout = self._zero_counts(block, contexts), block.layout
         matrix = self.by_column(layout) if layout.by_row is None else self.by_row(layout)
         entries = layout.entries * contexts.cells.shape[1] // layout.rows
-        is_full = layout.by_row is not None and entries >= max(counts[0].size, STEP) and counts.size
+        if layout.by_row is not None and entries >= max(counts[0].size, STEP) and counts.size:
+            counting.count_grouped_rows(block, matrix, contexts, counts, self.numpy_threads)
+            return counts
         for table, cells in zip(counts, contexts.cells, strict=True):
-            if is_full:
-                counting.count_grouped_rows(block, matrix, cells, contexts, table, self.numpy_threads)
-            else:
-                counting.count_sparse(block, matrix, cells, contexts, table)
+            counting.count_sparse(block, matrix, cells, contexts, table)
         return counts
 
     def _reduced(self, tables: Tables, reduce: Callable[[Tables, slice], Sequence[Array]]) -> list[Array]:

@@ -39,6 +39,19 @@ def count_dense(
     table[:, slots] = np.delete(counts.reshape(len(table), -1), first, 1)
 
 
+def _slots_of(first_slots: Array, codes: Array | None, may_lack_slot: bool) -> tuple[Array, Array | None]:
+    """Turns the first slot of each entry's column, which it overwrites, into the slot of the entry's code.
+
+    Also returns a mask of the entries that have a slot, unless all do.
+    """
+    is_counted = first_slots >= 0 if may_lack_slot else None
+    if codes is not None:
+        first_slots += codes - codes.dtype.type(1)
+        if not codes.all():
+            is_counted = codes > 0 if is_counted is None else is_counted & (codes > 0)
+    return first_slots, is_counted
+
+
 def count_sparse(
     block: Batch[SparseCodes], matrix: Compressed, cells: Array, contexts: Contexts, table: Array
 ) -> None:
@@ -46,26 +59,23 @@ def count_sparse(
     by_row, held, first_slots = matrix is layout.by_row, contexts.held, block.first_slots
     lines = (np.arange(layout.rows) if held is None else held) if by_row else block.columns
     lengths, flat = pointers[lines + 1] - pointers[lines], table.reshape(-1)
-    starts = cells * np.int64(table.shape[1]) - (data is not None)  # of the cells, for the code 1
-    skips_columns = by_row and len(block) < layout.columns
+    starts = cells * np.int64(table.shape[1])  # of the cells
     for batch in batches_within(lengths, STEP):
         own, sizes = lines[batch], lengths[batch]
         if own[-1] - own[0] == len(own) - 1 and held is None:  # consecutive lines need no index
             entry: Array = slice(pointers[own[0]], pointers[own[-1] + 1])
         else:
             entry = ranges(pointers[own], sizes)[0]
-        others, is_counted = indices[entry], None
-        weights: Array = np.int32(1)
+        others = indices[entry]
         if by_row:
-            first = others if first_slots is None else first_slots.take(others, mode="clip")
-            keys, is_counted = np.repeat(starts[batch], sizes), first >= 0 if skips_columns else None
+            first = others.copy() if first_slots is None else first_slots.take(others, mode="clip")
+            keys = np.repeat(starts[batch], sizes)
         else:
             first, keys = np.repeat(block.slot_offsets[:-1][batch], sizes), starts.take(others, mode="clip")
-        keys += first
-        if data is not None:
-            keys += (codes := data[entry])
-            if not codes.all():
-                is_counted = codes > 0 if is_counted is None else is_counted & (codes > 0)
+        codes = None if data is None else data[entry]
+        slots, is_counted = _slots_of(first, codes, by_row and len(block) < layout.columns)
+        keys += slots
+        weights: Array = np.int32(1)
         if units is not None:
             weights = np.repeat(units[own], sizes) if by_row else units[others]
         if is_counted is not None:
@@ -75,44 +85,38 @@ def count_sparse(
 
 
 def count_grouped_rows(
-    block: Batch[SparseCodes],
-    matrix: Compressed,
-    cells: Array,
-    contexts: Contexts,
-    table: Array,
-    threads: int,
+    block: Batch[SparseCodes], matrix: Compressed, contexts: Contexts, counts: Array, threads: int
 ) -> None:
-    """As `count_sparse` by rows, and faster where entries outnumber counters.
+    """As `count_sparse` by rows, for all contexts. It is faster where entries outnumber counters.
 
     The rows of a cell become one row of a SciPy array, whose repeats `toarray` adds up. Unlike NumPy's
     counts, that lets go of the interpreter's lock.
     """
-    order = np.argsort(cells.astype(code_dtype(len(table))), kind="stable")
-    rows, cells = order if contexts.held is None else contexts.held[order], cells[order]
     whole, lengths, adding = (
         as_scipy(matrix, block.layout.columns),
-        np.diff(matrix.pointers)[rows],
+        np.diff(matrix.pointers),
         threading.Lock(),
     )
-    first_slots, slots = block.first_slots, table.shape[1]
+    first_slots, slots = block.first_slots, block.slot_count
 
-    def count(batch: slice) -> None:
-        part, own = whole[rows[batch]], cells[batch]
-        keys = part.indices if first_slots is None else first_slots.take(part.indices, mode="clip")
-        if contexts.units is None:
-            weights = np.ones(len(keys), np.int32)
-        else:
-            weights = contexts.units[rows[batch]].repeat(lengths[batch])
-        if matrix.data is not None:
-            keys += part.data - part.data.dtype.type(1)
-        if has_zeros := matrix.data is not None and not part.data.all():
-            keys[part.data == 0] = -1
-        if has_zeros or len(block) < block.layout.columns:
-            weights *= keys >= 0
-            np.maximum(keys, 0, out=keys)
-        pointers = part.indptr[np.searchsorted(own, np.arange(own[0], own[-1] + 2))]
-        counts = as_scipy(Compressed(pointers, keys, weights), slots).toarray()
+    def count(task: tuple[Array, Array, Array]) -> None:
+        rows, cells, table = task
+        part = whole[rows]
+        first = part.indices if first_slots is None else first_slots.take(part.indices, mode="clip")
+        codes = None if matrix.data is None else part.data
+        keys, is_counted = _slots_of(first, codes, len(block) < block.layout.columns)
+        units = contexts.units
+        weights = np.ones(len(keys), np.int32) if units is None else units[rows].repeat(lengths[rows])
+        if is_counted is not None:
+            weights *= is_counted
+            keys *= is_counted
+        pointers = part.indptr[np.searchsorted(cells, np.arange(cells[0], cells[-1] + 2))]
+        found = as_scipy(Compressed(pointers, keys, weights), slots).toarray()
         with adding:
-            table[own[0] : own[-1] + 1] += counts
+            table[cells[0] : cells[-1] + 1] += found
 
-    parallel_map(count, batches_within(lengths, max(GROUPED_STEP, slots)), threads)
+    for table, cells in zip(counts, contexts.cells, strict=True):
+        order = np.argsort(cells.astype(code_dtype(len(table))), kind="stable")
+        rows = order if contexts.held is None else contexts.held[order]
+        batches = batches_within(lengths[rows], max(GROUPED_STEP, slots))
+        parallel_map(count, [(rows[own], cells[order[own]], table) for own in batches], threads)

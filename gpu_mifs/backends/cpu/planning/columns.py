@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_mifs._helpers.arrays import Array, offsets_of, ranges, value_dtype
+from gpu_mifs._helpers.arrays import Array, as_slice, offsets_of, ranges, value_dtype
+from gpu_mifs._helpers.threads import in_parallel_work
 from gpu_mifs.backends.base import MOST_TALLIED
 from gpu_mifs.backends.cpu import (
     encoding,
@@ -26,8 +27,10 @@ MOST_COMPARED_BYTES = 255  # of a feature's cuts; past this, a search is faster 
 
 class ColumnSteps(OnThreads):
     def _run_columns(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
-        before = offsets_of(columns.lengths + 16)
-        shares = self._shares(len(columns.starts), before[-1], before)
+        shares = [(0, len(columns.starts))]
+        if self.threads > 1 and not in_parallel_work():
+            before = offsets_of(columns.lengths + 16)
+            shares = self._shares(len(columns.starts), before[-1], before)
         self._run(kernel, shares, *in_windows(columns), *arguments)
 
     def _run_weighted(self, kernel: Any, columns: Columns, *arguments: Any) -> None:
@@ -66,6 +69,8 @@ class ColumnSteps(OnThreads):
         offsets, lengths = offsets_of(np.minimum(columns.lengths, limits)), np.empty_like(columns.starts)
         values, counts = np.empty(offsets[-1], columns.values.dtype), np.zeros(offsets[-1], np.int64)
         self._run_weighted(order.tally, columns, offsets, values, counts, lengths)
+        if not lengths.any():  # as with measurements
+            return Runs.empty(len(lengths), values.dtype)
         listed, _ = ranges(offsets[:-1], lengths)
         return Runs(values[listed], counts[listed], offsets_of(lengths))
 
@@ -112,17 +117,18 @@ class ColumnSteps(OnThreads):
         self._run(encoding.take_rows, self._shares(len(codes), out.size), read_only(codes), rows, out)
 
     def encode(self, columns: Columns, cuts: Cuts, which: Array, out: Array, out_starts: Array) -> None:
-        edges, counts = cuts.comparable(columns.values.dtype), np.diff(cuts.offsets)[which]
-        is_searched = counts * edges.itemsize > MOST_COMPARED_BYTES
+        edges, which = cuts.comparable(columns.values.dtype), as_slice(which)
+        starts, stops, columns = cuts.offsets[:-1][which], cuts.offsets[1:][which], columns.take(which)
+        is_searched = stops - starts > MOST_COMPARED_BYTES // edges.itemsize
         calls = []
         for kernel, own, flag in (
             (encoding.encode, ~is_searched, cuts.presence),
             (encoding.encode_by_search, is_searched, edges.dtype.kind != "f"),
         ):
-            if len(places := np.flatnonzero(own)):
-                first = cuts.offsets[which[places]]
-                arguments = edges, first, first + counts[places], out, out_starts[places], flag
-                calls.append((kernel, columns.take(which[places]), arguments))
+            if own.any():
+                places = as_slice(np.flatnonzero(own))
+                arguments = edges, starts[places], stops[places], out, out_starts[places], flag
+                calls.append((kernel, columns.take(places), arguments))
         if np.may_share_memory(columns.values, out):
             for kernel, own, arguments in calls:
                 self._load(kernel, *in_windows(own), *arguments)

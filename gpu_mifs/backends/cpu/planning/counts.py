@@ -62,19 +62,13 @@ class CountSteps(OnThreads):
         byte_work = len(block) * len(contexts) * (rows + TABLE_ROWS)
         plane_work = (pairs / self.plane_pairs + 4 * len(contexts) + passes / 16) * rows
         if plane_work >= byte_work or codes.dtype != np.uint8 or contexts.weights:
-            arguments = (
-                codes,
-                block.columns,
-                offsets,
-                block.most_levels,
-                contexts.cells,
-                contexts.units,
-                counts,
-            )
-            self._run(dense.count_codes, self._shares(len(block), byte_work / CODES_PER_STEP), *arguments)
+            features = codes, block.columns, offsets, block.most_levels
+            shares = self._shares(len(block), byte_work / CODES_PER_STEP)
+            self._run(dense.count_codes, shares, *features, contexts.cells, contexts.units, counts)
             return counts
         planes = _aligned_zeros(len(contexts) * contexts.size, rows)
-        spans = np.tile([rows, 0], (len(planes), 1))
+        spans = np.zeros((len(planes), 2), np.int64)
+        spans[:, 0] = rows
         for place, cells in enumerate(contexts.cells):
             own = slice(place * contexts.size, (place + 1) * contexts.size)
             dense.cell_planes(cells, NO_ORDER if grouped is None else grouped, planes[own], spans[own])
