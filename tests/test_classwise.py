@@ -130,6 +130,16 @@ def expected_by_approximation(a, b, n):
     return approximate_term(np, a, b, n) - a * b / n * np.log2(a * b / n)
 
 
+def test_the_exact_expectation_does_not_depend_on_its_neighbours(backend):
+    tables = np.ascontiguousarray(margins()[:, -400:])
+    exact = np.array([reference.expected_term(*own) for own in tables.astype(int).T.tolist()])
+    found = backend.expected_terms(*tables)
+    np.testing.assert_allclose(found, exact, rtol=0, atol=1e-10)
+    order = np.random.default_rng(0).permutation(len(exact))
+    shuffled = backend.expected_terms(*np.ascontiguousarray(tables[:, order]))
+    np.testing.assert_allclose(shuffled, found[order], rtol=0, atol=1e-12)
+
+
 def test_the_approximate_expectation_is_as_close_as_documented():
     a, b, n = margins()
     exact = np.array([reference.expected_term(*own) for own in margins().astype(int).T.tolist()])

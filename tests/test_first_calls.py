@@ -170,3 +170,14 @@ def test_after_compile_usual_jobs_need_no_compiler(capsys, monkeypatch):
     ):
         gm.score(*data), gm.select(*data), gm.score(*data, sample_weight=np.arange(5000) % 3 + 1)
     assert left_to_numpy == []
+
+
+def test_a_job_makes_bit_planes_if_numba_is_loaded_on_the_way(fresh):
+    code = """
+backend = automatic.AutomaticBackend(2)
+found = [backend.most_plane_levels]
+backend.expect(1000)
+found += [backend.most_plane_levels]
+"""
+    before, after = fresh(code)
+    assert before == 0 < after

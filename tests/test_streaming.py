@@ -19,6 +19,7 @@ from sklearn.metrics import mutual_info_score
 
 import gpu_mifs as gm
 from gpu_mifs.options import METHODS
+from gpu_mifs.packing.sparse_blocks import SparseBlock
 from tests import split_data
 from tests.split_data import EXPECTS_NOTES, assert_same
 from tests.test_selection import force_sleep
@@ -82,6 +83,16 @@ def test_selection_in_blocks_and_shards(table_folder, word_files, split, method,
     ):
         options = {"k": 7, "method": method, "backend": "numba", **named}
         assert_same(gm.select(*data, memory_limit="300kB", **options), gm.select(*data, **options))
+
+
+def test_a_group_makes_no_second_copy_of_its_codes(word_files, split, monkeypatch):
+    copies, compacted = [], SparseBlock.compacted
+    force_sleep(monkeypatch)
+    monkeypatch.setattr(SparseBlock, "compacted", lambda block: copies.append(1) or compacted(block))
+    gm.select(*word_files, k=7, method="cmim", memory_limit="300kB")
+    assert not copies
+    gm.select(*split_data.words(), k=7, method="cmim")
+    assert copies
 
 
 def test_packed_in_blocks_answers_every_question(backend, table_folder, word_files, split):

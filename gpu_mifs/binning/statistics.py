@@ -39,10 +39,20 @@ class Columns(NamedTuple):
     def lengths(self) -> Array:
         return self.stops - self.starts
 
+    @property
+    def lie_end_to_end(self) -> bool:
+        return bool((self.starts[1:] == self.stops[:-1]).all())
+
     def take(self, features: Array | slice) -> "Columns":
         """Returns some features, which must ascend."""
         own = features if isinstance(features, slice) else as_slice(features)
         return self._replace(starts=self.starts[own], stops=self.stops[own])
+
+    def end_to_end(self) -> Array:
+        """Returns the features' values on the host as one array, which is a view where it can be."""
+        if self.lie_end_to_end:
+            return self.values[self.starts[0] : self.stops[-1]]
+        return self.values[ranges(self.starts, self.lengths)[0]]
 
     def listed(self, xp: ArrayModule) -> tuple[Array, Array, Array]:
         """Returns the features' values end to end, with the row and the feature of each."""
@@ -66,7 +76,7 @@ class Columns(NamedTuple):
     def as_matrix(self) -> Array | None:
         """A view as features by rows, if they are equally long and lie end to end."""
         lengths = self.lengths
-        if (lengths != lengths[0]).any() or (self.starts[1:] != self.stops[:-1]).any():
+        if (lengths != lengths[0]).any() or not self.lie_end_to_end:
             return None
         return self.values[int(self.starts[0]) : int(self.stops[-1])].reshape(len(lengths), int(lengths[0]))
 
@@ -232,9 +242,20 @@ def by_sorting(xp: ArrayModule, columns: Columns) -> Runs | SortedMatrix:
         if xp is np:  # it has a fast sort for bytes only among its stable ones
             return SortedMatrix(np.sort(matrix, kind="stable" if matrix.itemsize == 1 else None))
         return Runs.of_sorted(xp, xp.sort(matrix).reshape(-1), offsets_of(columns.lengths))
+    if columns.weights is None and xp is np:  # with no rows to follow, sorting each feature is far faster
+        return Runs.of_sorted(np, _each_sorted(columns), offsets_of(columns.lengths))
     values, rows = columns.sorted_with_rows(xp)
     weights = None if columns.weights is None else columns.weights[rows]
     return Runs.of_sorted(xp, values, offsets_of(columns.lengths), weights)
+
+
+def _each_sorted(columns: Columns) -> Array:
+    """Returns each feature's values in order, end to end."""
+    values, offsets = columns.end_to_end().copy(), offsets_of(columns.lengths)
+    several = np.flatnonzero(columns.lengths > 1)
+    for start, stop in zip(offsets[several].tolist(), offsets[several + 1].tolist(), strict=True):
+        values[start:stop].sort()
+    return values
 
 
 def run_begins(xp: ArrayModule, values: Array, offsets: Array) -> Array:

@@ -11,7 +11,7 @@ from gpu_mifs.stats.permutations import PILOT
 
 # What NumPy takes for one value, in nanoseconds on two cores.
 BYTES, NUMBERS, TABLE, MDL = 2, 12, 25, 400
-PRESENCE, COUNTS, FRACTIONS = 6, 10, 80  # of a sparse matrix
+PRESENCE, COUNTS, FRACTIONS = 6, 10, 50  # of a sparse matrix
 DENSE_SHUFFLE, SPARSE_SHUFFLE = 1.5, 8
 FEATURE = 300  # for its bins and its table, in every pass
 STEP = 1_000_000  # the least for the picks that count as one pass

@@ -9,14 +9,8 @@ from gpu_mifs.binning.statistics import Columns, Extent
 MOST_COMPARED_CUTS = 32  # past that, a search is faster than comparing with each
 
 
-def _end_to_end(columns: Columns) -> Array:
-    if (columns.starts[1:] == columns.stops[:-1]).all():
-        return columns.values[columns.starts[0] : columns.stops[-1]]
-    return columns.values[ranges(columns.starts, columns.lengths)[0]]
-
-
 def extent(columns: Columns) -> Extent:
-    values, lengths = _end_to_end(columns), columns.lengths
+    values, lengths = columns.end_to_end(), columns.lengths
     found = Extent(*np.zeros((2, len(lengths)), np.int64), *np.zeros((2, len(lengths)), values.dtype))
     if not len(filled := np.flatnonzero(lengths)):
         return found
@@ -44,14 +38,14 @@ def encode(
     columns: Columns, cuts: Cuts, edges: Array, features: Array, out: Array, out_starts: Array
 ) -> None:
     """Encodes `columns`, which are the `features` of `cuts`. `edges` are the cuts in the values' type."""
-    values, first = _end_to_end(columns), cuts.offsets[features]
+    values, first = columns.end_to_end(), cuts.offsets[features]
     count = cuts.offsets[features + 1] - first
     codes = (values != 0) if cuts.presence else _cuts_below(values, columns.lengths, edges, first, count)
     if cuts.missing[features].any():
         codes = np.where(values != values, np.repeat(count + 1, columns.lengths), codes)
     target = Columns(out, out_starts, out_starts + columns.lengths)
-    if (matrix := target.as_matrix()) is not None:
-        matrix[...] = codes.reshape(matrix.shape)
+    if target.lie_end_to_end:
+        target.end_to_end()[:] = codes
     else:
         out[ranges(target.starts, columns.lengths)[0]] = codes
 
@@ -71,11 +65,13 @@ def _cuts_below(values: Array, lengths: Array, edges: Array, first: Array, count
         return codes.ravel()
     if len(first) == 1:
         return np.searchsorted(edges[first[0] : first[0] + count[0]], values)
-    first, count = np.repeat(first, lengths), np.repeat(count, lengths)
-    codes = np.zeros(len(values), np.int64)
-    for bit in reversed(range(int(count.max(initial=0)).bit_length())):  # a binary search for all at once
-        step = 1 << bit
-        codes += step * (
-            (codes + step <= count) & (edges.take(first + codes + step - 1, mode="clip") < values)
-        )
-    return codes
+    # A binary search for all at once. A step past a feature's cuts stops at its last.
+    before, last = np.repeat(first - 1, lengths), np.repeat(first + count - 1, lengths)
+    place = before.copy()
+    for bit in reversed(range(int(count.max(initial=0)).bit_length())):
+        further = np.minimum(place + (1 << bit), last)
+        is_below = edges.take(further, mode="clip") < values
+        further -= place
+        further *= is_below
+        place += further
+    return place - before

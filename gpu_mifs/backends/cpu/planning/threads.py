@@ -35,7 +35,7 @@ class OnThreads(Backend):
         return parallel_map(lambda share: kernel(*share, *arguments), shares, len(shares))
 
     def _load(self, kernel: Any, *arguments: Any) -> None:
-        """Runs a kernel on no items. A step that overwrites its input must meet any NotCompiledError first."""
+        """Runs a kernel on no items, so that a step meets any NotCompiledError before it overwrites."""
         kernel(0, 0, *arguments)
 
 
