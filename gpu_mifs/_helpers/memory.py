@@ -6,6 +6,8 @@ import mmap
 import sys
 from collections.abc import Callable
 
+import numpy as np
+
 from gpu_mifs._helpers import control_groups
 from gpu_mifs._helpers.limits import LEAST_MEMORY
 from gpu_mifs.errors import OptionError
@@ -47,6 +49,15 @@ def drop_pages(mapping: mmap.mmap) -> None:
     """Gives back the memory of a file's pages that have been read. They are read again if they are needed."""
     if hasattr(mapping, "madvise"):
         mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def reuse_freed_memory(size: int) -> None:
+    """Has glibc keep freed blocks under `size` for reuse, and in huge pages where it can.
+
+    Otherwise every temporary gets fresh small pages, which takes as long as the work on it.
+    """
+    np.empty(size, np.uint8)  # once it has seen so large a block freed, it serves such from its heap
+    np.empty(size, np.uint8)  # and NumPy asks for huge pages there. Neither block is touched
 
 
 def return_freed_memory(budget: int) -> None:

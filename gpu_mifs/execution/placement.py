@@ -6,7 +6,13 @@ from typing import Any
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import is_sparse
 from gpu_mifs._helpers.limits import LEAST_MEMORY
-from gpu_mifs._helpers.memory import SURELY_FITS, host_budget, require_room, return_freed_memory
+from gpu_mifs._helpers.memory import (
+    SURELY_FITS,
+    host_budget,
+    require_room,
+    return_freed_memory,
+    reuse_freed_memory,
+)
 from gpu_mifs._helpers.progress import log
 from gpu_mifs._helpers.threads import arrow_threads
 from gpu_mifs.backends.base import Backend
@@ -33,6 +39,7 @@ from gpu_mifs.packing.pack import pack_source
 from gpu_mifs.results.notes import notes_on
 
 WORTH_NUMBA_BYTES = 2**26  # on disk
+REUSED_BYTES = 2**24
 SURELY_SMALL = 2**20  # bytes on disk
 BYTES_PER_PACKED_BYTE = 16  # at the peak of reading a compressed file whole, unless it repeats itself
 FASTER_IN_GROUPS, MOST_FOOTER_COLUMNS = 2**29, 2000
@@ -70,6 +77,8 @@ class OnThisMachine:
 
     def packed(self, job: Job, budget: int) -> Packed:
         if self.source is not None and self.needed <= budget:
+            if job.options.memory_limit is None:
+                reuse_freed_memory(REUSED_BYTES)
             backend = (
                 self.backend
                 if _is_small(self.needed, self.backend, job.options)

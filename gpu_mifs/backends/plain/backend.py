@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, batches_within, ranges
+from gpu_mifs._helpers.memory import reuse_freed_memory
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.backends.base import Backend, IndexCheck, Item, Result
 from gpu_mifs.backends.plain import counts as counting
@@ -26,7 +27,7 @@ from gpu_mifs.counting.terms import Terms
 from gpu_mifs.counting.top_classes import evidence, rows_in, word_logs
 
 STEP = 2**18  # values at a time, so that temporaries stay small
-REUSED_BYTES = 2**22
+REUSED_BYTES = 2**22 - 1  # too few for huge pages, which a tight memory limit cannot afford
 MOST_THREADS = 4  # more would mostly wait for the interpreter's lock
 LEAST_SHARED_TERMS = 2**12
 
@@ -39,9 +40,7 @@ class NumpyBackend(Backend):
     def __init__(self, threads: int) -> None:
         super().__init__()
         self.threads, self.numpy_threads = threads, min(threads, MOST_THREADS)
-        # Once glibc has seen a block of this size freed, it keeps smaller ones for reuse. Until then every
-        # temporary gets fresh pages, which takes as long as the work on it.
-        np.empty(REUSED_BYTES, np.uint8)
+        reuse_freed_memory(REUSED_BYTES)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
         return self._each(function, items)
