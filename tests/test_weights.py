@@ -242,3 +242,12 @@ def test_what_has_no_meaning_with_weights_is_refused():
     ]:
         with pytest.raises(gm.OptionError, match=message):
             call(packed, **options)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.uint8, sparse.csr_array, sparse.csc_array])
+def test_a_rare_word_is_binned_alike_in_every_form_under_fractional_weights(backend, form):
+    """The weights share 2**30 units, and ten times a count of those passes 32 bits."""
+    X, y = np.zeros((1000, 1), int), np.arange(1000) < 500
+    X[:2, 0], weights = [1, 2], np.where(y, 1.1, 0.9) + np.arange(1000) / 1e5
+    bins = gm.score(form(X), y, sample_weight=weights, backend=backend).table["bins"]
+    assert list(bins) == ["quantile:7+spikes"]

@@ -41,7 +41,7 @@ def _binned(raw: Block, kinds: Kinds, spec: Spec, dtype: np.dtype[Any]) -> Binne
     """Fits `spec` to features whose values are their codes in `raw`."""
     classes, offsets = raw.classes, offsets_of(kinds.levels).astype(np.int32)
     first = np.repeat(offsets[:-1], kinds.levels)
-    value, counts = np.arange(offsets[-1], dtype=np.int32) - first, np.zeros(offsets[-1], np.int32)
+    value, counts = np.arange(offsets[-1], dtype=np.int32) - first, np.zeros(offsets[-1], np.int64)
     counts[value > 0] = kinds.slot_rows
     counts[offsets[:-1]] = classes.total - kinds.by_feature(kinds.slot_rows)
     # Floats in their own type, so that a cut just below a value is where any other matrix would have it.
