@@ -1,5 +1,6 @@
 import gzip
 import random
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -201,7 +202,9 @@ def save_csr(indices, indptr, shape=(2, 2)):
         (lambda: save_csr([0, 1], [0, 900, 0]), "indptr"),
         (lambda: save_csr([0, 1], [0, 1, 2], (2, 10**12)), "over the limit"),
         (lambda: write("m.mtx", MARKET.replace(b"2 1 2", b"4 1 2")), "Line 4"),
-        (lambda: write("m.mtx", MARKET.replace(b"1.5", b"1,5")), "line 3: ',' is no part of a number"),
+        (lambda: write("m.mtx", MARKET.decode().encode("utf-16")), "save it as UTF-8"),
+        (lambda: write("m.mtx", MARKET.replace(b"3 2 2", b"3e0 2 2")), "sizes as '3e0 2 2'"),
+        (lambda: write("m.mtx", MARKET + b"\x1a"), r"line 5: '\\x1a' is no entry"),
         (lambda: write("m.mtx", b"%%MatrixMarket matrix array real general\n0 2\n"), "0 by 2"),
         (lambda: np.save("m.npy", X.astype(object)), "pickled objects"),
         (lambda: np.savez("m.npz", X=X.astype(object)), "Object arrays"),
@@ -217,6 +220,29 @@ def save_csr(indices, indptr, shape=(2, 2)):
 def test_refused_matrices(save, message):
     save()
     with pytest.raises(InputError, match=message):
+        read(".")
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "1 2 1,5",
+        "1 2 2 5",
+        "1 2 1.000.000",
+        "1 2 3-4",
+        "1 2 1e",
+        "1 2 NA",
+        "1e0 2 1",
+        "0 2 1",
+        "1 2",
+        "% note",
+    ],
+)
+@pytest.mark.parametrize("before", [0, 200_000])
+def test_a_matrix_market_line_that_is_no_entry_is_quoted(entry, before):
+    header = f"%%MatrixMarket matrix coordinate real general\n3 2 {before + 2}\n"
+    write("m.mtx", (header + "1 1 1.5\n" * before + entry + "\n2 1 2\n").encode())
+    with pytest.raises(InputError, match=re.escape(f"line {before + 3}: {entry!r} is no entry")):
         read(".")
 
 

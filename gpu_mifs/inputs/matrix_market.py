@@ -7,19 +7,22 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.io import mminfo, mmread
 
+from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.chunks import Tile
 from gpu_mifs.inputs.matrix_tiles import Tiler, Values, entries_in_tile
 from gpu_mifs.inputs.opening import line_blocks, open_text
 
-_COMMENTS = re.compile(rb"\A(\s*%.*)*+")
-_HEADER = re.compile(rb"(?P<banner>.*\n)(?:\s*%.*\n)*+\s*+.+\n?")
+_HEADER = re.compile(rb"(?P<banner>.*\n)(?:\s*%.*\n)*+\s*+(?P<sizes>.+)\n?")
 _FILLED_LINE = re.compile(rb"\S.*")
-_THREE_FIELDS = re.compile(rb"\s*.+\n\s*\S+[ \t]+\S+[ \t]+\S")  # in the line after the sizes
-_IN_NUMBERS = b"0123456789+-.eE \t\nnaifNAIFty"
+_NUMBER = r"-?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity))"
 _LEAST_LINE_BYTES = 4
+_CHECKED_BYTES = 2**20  # that a thread takes at a time
 
 
 def read_market(path: Path) -> Any:
@@ -28,31 +31,56 @@ def read_market(path: Path) -> Any:
 
 
 def _parsed(path: Path, content: bytes, first_line: int) -> Any:
-    # SciPy's parser reads 2,5 as 2. It crashes on a NUL, on a last line that ends in a space, and on
-    # the shapes refused below.
+    # SciPy's parser crashes on a last line that ends in a space, and on the shapes refused below.
     content = content if content.endswith(b"\n") else content + b"\n"
-    comments = next(_COMMENTS.finditer(content))[0]
-    if stray := content.translate(None, _IN_NUMBERS)[len(comments.translate(None, _IN_NUMBERS)) :][:1]:
-        line = content.count(b"\n", 0, content.index(stray, len(comments))) + first_line
-        raise InputError(f"{path}, line {line}: {chr(stray[0])!r} is no part of a number; write them as 1.5")
-    if re.match(rb"(?i).*\b(integer|pattern)\b", content):
-        content = _as_declared(path, content, len(comments))
-    rows, features, *_, symmetry = mminfo(io.BytesIO(content))
+    if (header := _HEADER.match(content)) is None:
+        raise InputError(f"{path} ends before the line with its sizes; copy or save it again")
+    rows, features, _, layout, field, symmetry = _declared(path, header)
     if not rows or (symmetry != "general" and rows != features):
         raise InputError(f"{path} declares a {symmetry} matrix of {rows} by {features}; correct its header")
+    _require_entries(path, content, header.end(), first_line, layout, field)
+    if "integer" in field and any(content.find(sign, header.end()) >= 0 for sign in b".eEnNiI"):
+        # R spells some integers 1e+05. SciPy would stop at the `e`, or skip a value.
+        content = re.sub(rb"(?i)(unsigned-)?integer", b"real", content, count=1)
     return mmread(io.BytesIO(content))
 
 
-def _as_declared(path: Path, content: bytes, numbers_start: int) -> bytes:
-    """Declares as real the integers that R spells 1e+05. SciPy would stop at the `e`, or skip a value."""
-    banner = content[: content.index(b"\n")]
-    if b"pattern" in banner.lower():
-        if _THREE_FIELDS.match(content, numbers_start):
-            raise InputError(f"{path} declares a pattern, but lists values; correct its header")
-        return content
-    if all(content.find(sign, numbers_start) < 0 for sign in b".eEnNiI"):
-        return content
-    return re.sub(rb"(?i)(unsigned-)?integer", b"real", banner) + content[len(banner) :]
+def _declared(path: Path, header: re.Match[bytes]) -> Any:
+    """Returns the rows, features, entries, layout, field and symmetry in a header."""
+    if not header["banner"].lstrip().startswith(b"%"):
+        raise InputError(f"{path} does not start with %%MatrixMarket; check its format, and save it as UTF-8")
+    if not re.fullmatch(rb"[\d \t]+", header["sizes"]):
+        raise InputError(f"{path} gives its sizes as {_quoted(header['sizes'])}; write them in plain digits")
+    return mminfo(io.BytesIO(header[0] + b"\n"))
+
+
+def _require_entries(
+    path: Path, content: bytes, start: int, first_line: int, layout: str, field: str
+) -> None:
+    """Refuses a line that is no entry. SciPy would read 2,5 and 2.000.000 as 2."""
+    indices, values = 2 * (layout == "coordinate"), {"pattern": 0, "complex": 2}.get(field, 1)
+    entry = r"[ \t]+".join([r"0*[1-9]\d*"] * indices + [_NUMBER] * values)
+    lines = rf"(?:[ \t]*(?:{entry}[ \t]*)?\n)*"
+    edges = [start] + [
+        content.index(b"\n", place) + 1 for place in range(start, len(content), _CHECKED_BYTES)
+    ]
+    buffers = [None, pa.py_buffer(np.array([*edges, len(content)], np.int64)), pa.py_buffer(content)]
+    blocks = pa.Array.from_buffers(pa.large_binary(), len(edges), buffers)
+
+    def is_sound(block: int) -> bool:
+        return pc.match_substring_regex(blocks.slice(block, 1), f"^{lines}$").true_count == 1
+
+    if all(sound := parallel_map(is_sound, range(len(blocks)), pa.cpu_count())):
+        return
+    place = next(re.compile(lines.encode() + b"+").finditer(content, edges[sound.index(False)])).end()
+    line, text = content.count(b"\n", 0, place) + first_line, content[place : content.index(b"\n", place)]
+    wanted = ["a row and a column in digits, counted from 1"] * bool(indices)
+    wanted += [["no value in a pattern", "a value such as -1.5 or NaN", "two values"][values]]
+    raise InputError(f"{path}, line {line}: {_quoted(text)} is no entry; write {', then '.join(wanted)}")
+
+
+def _quoted(text: bytes) -> str:
+    return repr(text[:60].decode(errors="replace"))
 
 
 def market_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
@@ -64,7 +92,7 @@ def market_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
         start += block[1]
     if header is None:
         return None
-    rows, features, entries, layout, field, symmetry = mminfo(io.BytesIO(header[0] + b"\n"))
+    rows, features, entries, layout, field, symmetry = _declared(path, header)
     if not entries or field == "complex" or (layout == "array" and symmetry != "general"):
         return None
 
