@@ -77,7 +77,7 @@ def test_columns_aligned_with_spaces(limit):
 
 def test_integers_with_exponents_in_matrix_market():
     assert read(FAULTS / "integer_header.mtx").toarray().ravel().tolist() == [1, 100_000, 1, 100_000]
-    with pytest.raises(gm.InputError, match="'1 1 7' is no entry; .* no value in a pattern"):
+    with pytest.raises(gm.InputError, match=r"'1 1 7' is no entry; .* no value in a pattern"):
         read(written("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 1 1\n1 1 7\n"))
 
 

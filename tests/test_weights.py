@@ -250,4 +250,4 @@ def test_a_rare_word_is_binned_alike_in_every_form_under_fractional_weights(back
     X, y = np.zeros((1000, 1), int), np.arange(1000) < 500
     X[:2, 0], weights = [1, 2], np.where(y, 1.1, 0.9) + np.arange(1000) / 1e5
     bins = gm.score(form(X), y, sample_weight=weights, backend=backend).table["bins"]
-    assert list(bins) == ["quantile:7+spikes"]
+    assert bins.to_pylist() == ["quantile:7+spikes"]
