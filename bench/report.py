@@ -75,7 +75,8 @@ def amount(value: float | None, in_bytes: bool = False) -> str:
 def _processor() -> str:
     model = platform.processor() or platform.machine()
     with suppress(OSError):
-        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            model = found[1]
+        about = Path("/proc/cpuinfo").read_text()
+        if found := re.search(r"model name\s*: (.*)", about):
+            model = found[1] + (" with AVX-512" if "avx512f" in about else " with AVX2" * ("avx2" in about))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return f"{model}, {cores} cores, {platform.system()}"
