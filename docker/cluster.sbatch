@@ -84,13 +84,14 @@ export DASK_LOGGING__DISTRIBUTED=warning
 
 scheduler_file=$private/scheduler.json
 network=(--scheduler-file "$scheduler_file" --protocol tls --interface "$interface"
-    --no-dashboard --dashboard-address 127.0.0.1:0)
+    --no-dashboard --dashboard-address 127.0.0.1:0 --preload gpu_mifs.execution.tls)
 
 "${prefix[@]}" dask scheduler "${network[@]}" --port 0 &
 scheduler=$!
 # Slurm shows each task its own GPU. The job outlives a worker, because Dask redoes what that one held.
 srun --cpus-per-task="$cpus" --kill-on-bad-exit=0 --wait=0 "${prefix[@]}" dask worker "${network[@]}" \
     --nthreads "$cpus" --memory-limit "$memory" --death-timeout "$start_seconds" \
+    --preload-nanny gpu_mifs.execution.tls \
     2> >(log_until_shutdown) &
 workers=$!
 

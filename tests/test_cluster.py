@@ -177,6 +177,38 @@ def test_lost_rows_are_computed_again_only_if_they_come_out_the_same(client, cop
         pd.testing.assert_frame_equal(client.compute(held).result(), before)
 
 
+def test_a_dead_peer_closes_no_other_connection(client):
+    """On the scheduler and on each worker, a write fails, and then a connection that is only idle is read."""
+
+    async def idle_connection_survives(key):
+        import asyncio
+        import socket
+        import ssl
+
+        from tornado.iostream import SSLIOStream, StreamClosedError
+
+        def connection():
+            ours, theirs = socket.socketpair()
+            ours = key.get_listen_args("scheduler")["ssl_context"].wrap_socket(ours, True, False)
+            theirs = key.get_connection_args("client")["ssl_context"].wrap_socket(theirs, False, False)
+            return SSLIOStream(ours), SSLIOStream(theirs)
+
+        (bereft, dead), (idle, peer) = pairs = connection(), connection()
+        await asyncio.gather(*(stream.wait_for_handshake() for pair in pairs for stream in pair))
+        dead.close()
+        written = bereft.write(b"anyone there?")
+        try:
+            idle.socket.recv(1)
+        except OSError as error:
+            return isinstance(written.exception(), StreamClosedError) and type(error) is ssl.SSLWantReadError
+        finally:
+            idle.close(), peer.close()
+
+    key = distributed.Security.temporary()
+    assert client.run_on_scheduler(idle_connection_survives, key)
+    assert list(client.run(idle_connection_survives, key).values()) == [True, True]
+
+
 def test_an_unnamed_column_that_starts_empty_is_kept(client, tmp_path):
     rows = [f"{number % 3},{number % 2},{number % 2 if number >= 3000 else ''}," for number in range(4000)]
     (path := tmp_path / "late.csv").write_text("\n".join(["x,y,,", *rows]))

@@ -17,6 +17,8 @@ from gpu_mifs.options import whole_number
 try:
     import dask.config
     import distributed
+
+    from gpu_mifs.execution import tls
 except ImportError as error:
     raise OptionError("a cluster needs Dask; install gpu_mifs with the extra cluster") from error
 
@@ -37,6 +39,7 @@ def connected(scheduler: str | None, workers: int | None, arguments: Mapping[str
             finally:
                 signal.signal(signal.SIGINT, handler)
             client = stack.enter_context(distributed.Client(cluster))
+            client.wait_for_workers(count, CONNECT_SECONDS)  # the job is divided among those that have joined
             if arguments.get("backend", "auto") in ("auto", "cuda") and (devices := _visible_gpus()):
                 client.register_plugin(_OwnGpu(devices))
         try:
@@ -55,6 +58,7 @@ def local_cluster(workers: int, threads: int | None = None) -> Iterator[Any]:
         key = distributed.Security.temporary()
     except ImportError as error:
         raise OptionError("--workers needs cryptography; install gpu_mifs with the extra cluster") from error
+    tls.dask_setup()
     with (
         # Dask drops a worker that is still down after 15 s, and a job with none left waits for ever.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "52 weeks"}),
@@ -63,6 +67,7 @@ def local_cluster(workers: int, threads: int | None = None) -> Iterator[Any]:
             threads_per_worker=1 if threads else max(1, usable_cpus() // workers),
             host="127.0.0.1",
             security=key,
+            preload=[tls.__name__],
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             worker_dashboard_address="127.0.0.1:0",
@@ -73,6 +78,7 @@ def local_cluster(workers: int, threads: int | None = None) -> Iterator[Any]:
 
 
 def _client(scheduler: str) -> Any:
+    tls.dask_setup()
     is_file = "://" not in scheduler and (Path(scheduler).exists() or ":" not in scheduler)
     deadline = time.monotonic() + CONNECT_SECONDS
     while is_file and not Path(scheduler).is_file():  # a scheduler that is starting writes it late
