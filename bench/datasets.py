@@ -19,7 +19,7 @@ def path_of(name: str, folder: Path = FOLDER) -> Path:
 
 def word_presence(name: str, folder: Path = FOLDER) -> tuple[sparse.csr_matrix, np.ndarray]:
     """Which words each document holds, and its class counted from 0."""
-    content = io.loadmat(path_of(name, folder))
+    content = io.loadmat(path_of(name, folder), spmatrix=True)
     classes = np.unique(content["Y"].ravel(), return_inverse=True)[1]
     return sparse.csr_matrix(content["X"] != 0, dtype=np.float64), classes
 

@@ -3,7 +3,7 @@
 #
 # No CUDA base image is needed: the extras bring the CUDA libraries as wheels, and the container
 # runtime mounts the host's driver.
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 ARG CUDA=13
 ARG EXTRAS=cluster,plot,sklearn

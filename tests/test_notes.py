@@ -83,7 +83,7 @@ TEXT_COLUMNS = {
     "blank": lambda n: " " if n % 50 == 3 else f"{n}.5",
     "grouped": lambda n: f"${n * 7:,}",
     "share": lambda n: f"{n / 20}%",
-    "iso": lambda n: str(np.datetime64("2020-01-01") + n),
+    "iso": lambda n: str(np.datetime64("2020-01-01") + np.timedelta64(n, "D")),
     "written": lambda n: (pd.Timestamp("2020-01-01") + pd.Timedelta(days=n)).strftime("%d/%m/%Y"),
     "clock": lambda n: f"{n // 100}:{n % 60:02}",
     "padded": lambda n: f"{n // 200:03}",

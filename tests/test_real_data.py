@@ -15,7 +15,7 @@ TEXT_SETS = ["BASEHOCK", "PCMAC", "RELATHE"]
 
 @cache
 def data_set(folder, name):
-    content = io.loadmat(folder / "data" / f"{name}.mat")
+    content = io.loadmat(folder / "data" / f"{name}.mat", spmatrix=True)
     return sparse.csr_array(content["X"].astype(float)), content["Y"].ravel().astype(np.int64)
 
 

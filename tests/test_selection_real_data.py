@@ -21,7 +21,7 @@ AT_INF = {"alpha": math.inf, "side": "feature", "bins": "presence"}
 
 @cache
 def load(shared, name):
-    arrays = io.loadmat(shared / "data" / f"{name}.mat")
+    arrays = io.loadmat(shared / "data" / f"{name}.mat", spmatrix=True)
     return arrays["X"], arrays["Y"].ravel()
 
 

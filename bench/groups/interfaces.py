@@ -34,8 +34,11 @@ np.savetxt(sys.stdout, scores(sparse.csr_matrix(X), np.load(sys.argv[2])))
 """
 SPARSE_FORMATS = {
     "npz": (sparse.save_npz, "X = sparse.load_npz(path)"),
-    "mat": (lambda path, X: scipy.io.savemat(path, {"X": X}), "X = scipy.io.loadmat(path)['X']"),
-    "mtx": (scipy.io.mmwrite, "X = scipy.io.mmread(path)"),
+    "mat": (
+        lambda path, X: scipy.io.savemat(path, {"X": X}),
+        "X = scipy.io.loadmat(path, spmatrix=False)['X']",
+    ),
+    "mtx": (scipy.io.mmwrite, "X = scipy.io.mmread(path, spmatrix=False)"),
     "svm": (
         lambda path, X: dump_svmlight_file(X, np.zeros(X.shape[0]), str(path)),
         "from sklearn.datasets import load_svmlight_file; X = load_svmlight_file(path)[0]",

@@ -5,12 +5,12 @@ A ragged array is a flat array with `offsets`: item i owns flat[offsets[i]:offse
 
 import sys
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-Array: TypeAlias = Any  # NumPy's or CuPy's
-ArrayModule: TypeAlias = Any
+type Array = Any  # NumPy's or CuPy's
+type ArrayModule = Any
 
 
 def on_device(array: Any) -> bool:

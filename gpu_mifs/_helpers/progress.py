@@ -4,16 +4,13 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 QUIET_SECONDS = 1.0
 LOG_EVERY_SECONDS = 10.0
 log = logging.getLogger("gpu_mifs")
 
 
-def track(items: Iterable[Item], total: int, label: str, shown: bool | None) -> Iterable[Item]:
+def track[Item](items: Iterable[Item], total: int, label: str, shown: bool | None) -> Iterable[Item]:
     """Yields `items`, and reports progress under `label`.
 
     `shown` turns the bar on or off. If it is None there is a bar only on a terminal, so that logs stay clean.
@@ -27,7 +24,7 @@ def track(items: Iterable[Item], total: int, label: str, shown: bool | None) -> 
     return tqdm(items, label, total, leave=False, delay=0 if shown else QUIET_SECONDS)
 
 
-def _logged(items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
+def _logged[Item](items: Iterable[Item], total: int, label: str) -> Iterator[Item]:
     """Yields `items`, with a line in the log every few seconds and at the end."""
     last = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -7,12 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from gpu_mifs._helpers import control_groups
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 _this_thread = threading.local()
@@ -39,7 +36,9 @@ def in_parallel_work() -> bool:
     return getattr(_this_thread, "busy", False)
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
     """Calls `function` on each item, on up to `threads` threads, and returns the results in order.
 
     The calling thread works too. A call from within the work runs serially, so the pool cannot deadlock.

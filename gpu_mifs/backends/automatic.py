@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from gpu_mifs._helpers.threads import in_parallel_work
-from gpu_mifs.backends.base import Backend, Item, Result
+from gpu_mifs.backends.base import Backend
 from gpu_mifs.backends.compiling import (
     MAY_COMPILE,
     NUMBA_MODULE,
@@ -98,7 +98,9 @@ class AutomaticBackend(NumpyBackend):
     def expect(self, seconds: float) -> None:
         self._job.expected = max(self._job.expected, self._job.spent + seconds)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         numba, finished, before = self._numba(), count(1), self._job.spent
 
         def paced(item: Item) -> Result:

@@ -6,8 +6,9 @@ Steps that plain array calls do well enough have a default here, written against
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from gpu_mifs._helpers.arrays import (
     to_host,
     value_dtype,
 )
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.memory import free_host_bytes
 from gpu_mifs.binning.fitted import Cuts
 from gpu_mifs.binning.statistics import Columns, Extent, Ranked, Runs, SortedMatrix, Statistics, by_sorting
@@ -32,9 +32,6 @@ from gpu_mifs.counting.pair_tables import ByRow, Margins, PairTerms
 from gpu_mifs.counting.steps import Closeness, Leaders, Standing, Triple, Update, lowest_leader
 from gpu_mifs.counting.tables import Tables
 from gpu_mifs.counting.terms import Terms
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LEAST_PAIR_CELLS = 2**14
 MOST_TALLIED = 64  # distinct values; past that, sorting is faster
@@ -112,7 +109,9 @@ class Backend(ABC):
             self._terms[bits] = Terms.below(self.xp, bits)
         return self._terms[bits]
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         """Independent pieces of host work, in order."""
         return map(function, items)
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, offsets_of, ranges
-from gpu_mifs._helpers.caching import cached_property
 
 UNSEEN = -1  # the code of a level that the fit never met
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -17,7 +18,6 @@ from gpu_mifs._helpers.arrays import (
     ranges,
     to_host,
 )
-from gpu_mifs._helpers.caching import cached_property
 
 
 class Columns(NamedTuple):

@@ -1,15 +1,13 @@
 """Some features of one layout, and where their levels lie in a table. It is what a back end counts."""
 
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, offsets_of, owners_of, ragged_sums
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.layouts import DenseCodes, SparseCodes
-
-Layout = TypeVar("Layout", DenseCodes, SparseCodes)
 
 
 class Slots(NamedTuple):
@@ -70,7 +68,7 @@ class Kinds(Levelled):
 
 
 @dataclass(eq=False)
-class Batch(Levelled, Generic[Layout]):
+class Batch[Layout: (DenseCodes, SparseCodes)](Levelled):
     """The arrays are on the host, with an entry for each feature."""
 
     layout: Layout

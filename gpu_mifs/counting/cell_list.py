@@ -4,7 +4,7 @@ It has the reductions of `Tables`, written once against the back end's array mod
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from gpu_mifs._helpers.arrays import (
     ranges,
     to_host,
 )
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, every_class, level_gains
 from gpu_mifs.counting.contexts import Contexts

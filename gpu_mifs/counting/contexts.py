@@ -1,12 +1,12 @@
 """What features are counted against."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.binning.weights import Weights, unit_of
 
 

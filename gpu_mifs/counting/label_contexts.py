@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, module_of, offsets_of, owners_of, ranges
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.binning.weights import Weights
 from gpu_mifs.counting.contexts import Codes, Contexts
 

@@ -1,12 +1,12 @@
 """The two ways in which codes are stored on a back end."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, module_of, to_host
-from gpu_mifs._helpers.caching import cached_property
 
 
 class BitPlanes(NamedTuple):

@@ -1,12 +1,12 @@
 """Full tables of counts for a batch of features."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, offsets_of, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.batch import Slots
 from gpu_mifs.counting.class_gains import ClassGains, every_class
 from gpu_mifs.counting.norms import Norms

@@ -287,6 +287,6 @@ class Pairwise(JobOnPairs):
             if part.shape == matrix.shape and (np.diff(rows) > 0).all():
                 matrix = part
             else:
-                rows, columns = np.searchsorted(distinct, rows), np.searchsorted(distinct, columns)
-                matrix[np.ix_(rows, columns)], matrix[np.ix_(columns, rows)] = part, part.T
+                down, across = np.searchsorted(distinct, rows[:, None]), np.searchsorted(distinct, columns)
+                matrix[down, across] = matrix[across, down] = part
         return matrix if np.array_equal(distinct, features) else matrix[np.ix_(places, places)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -9,7 +10,6 @@ import numpy as np
 
 from gpu_mifs import backends
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs._helpers.progress import track
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.errors import OptionError

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,11 +11,8 @@ from numpy.typing import NDArray
 
 from gpu_mifs._helpers.arrow import to_arrow
 
-Block = TypeVar("Block")
-Result = TypeVar("Result")
 
-
-def map_blocks(work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
+def map_blocks[Block, Result](work: Callable[[Block], Result], blocks: Iterable[Block]) -> Iterator[Result]:
     """`map` on Arrow's number of threads. Unlike `Executor.map`, it reads only a few blocks ahead."""
     threads = pa.cpu_count()
     pending: deque[Future[Result]] = deque()

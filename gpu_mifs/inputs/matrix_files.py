@@ -210,7 +210,7 @@ def _mat_variables(path: Path) -> tuple[dict[str, matlab.Variable], dict[str, Se
 def _loaded(variable: matlab.Variable) -> dict[str, Any]:
     from scipy.io import loadmat
 
-    return loadmat(variable.alone())
+    return loadmat(variable.alone(), spmatrix=True)
 
 
 def _mat_tiles(path: Path, budget: int) -> Iterator[Tile] | None:
@@ -238,7 +238,9 @@ def _read_mat(path: Path, transposed: bool) -> Dataset:
             loaded = {name: _loaded(variables[name])[name] for name in _roles(shapes, path) if name}
         else:
             loaded = {
-                name: own for name, own in loadmat(str(path), appendmat=False).items() if name[:2] != "__"
+                name: own
+                for name, own in loadmat(str(path), appendmat=False, spmatrix=True).items()
+                if name[:2] != "__"
             }
     except NotImplementedError:
         raise InputError(f"{path} is in MATLAB's 7.3 format; save it with save(..., '-v7')") from None

@@ -42,7 +42,7 @@ def _parsed(path: Path, content: bytes, first_line: int) -> Any:
     if "integer" in field and any(content.find(sign, header.end()) >= 0 for sign in b".eEnNiI"):
         # R spells some integers 1e+05. SciPy would stop at the `e`, or skip a value.
         content = re.sub(rb"(?i)(unsigned-)?integer", b"real", content, count=1)
-    return mmread(io.BytesIO(content))
+    return mmread(io.BytesIO(content), spmatrix=True)
 
 
 def _declared(path: Path, header: re.Match[bytes]) -> Any:

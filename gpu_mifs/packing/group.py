@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, code_dtype, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.fitted import FittedBins
 from gpu_mifs.counting.contexts import Codes, Contexts

@@ -1,12 +1,12 @@
 """Checks a caller's sparse matrix and brings it to the back end. The matrix itself is never changed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, is_on_gpu, is_zero, to_host, value_dtype
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.binning.statistics import Columns, Extent
 from gpu_mifs.counting.contexts import Contexts

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, code_dtype, offsets_of, ranges, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.backends.base import Backend
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.layouts import Compressed

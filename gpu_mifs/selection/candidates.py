@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, copy_to_start, group_maxima, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import NO_PICK, ClassGains
 from gpu_mifs.counting.contexts import Codes, Contexts
 from gpu_mifs.counting.steps import Closeness, Closest, Leaders, Standing, Update, lowest_leader

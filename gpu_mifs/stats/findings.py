@@ -1,13 +1,12 @@
 """What scoring finds out about each feature. Every array is on the host, with features on its last axis."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs._helpers.caching import cached_property
 
 
 class WordFindings(NamedTuple):

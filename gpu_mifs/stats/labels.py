@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.cell_list import CellList
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.packing.blocks import Block, Counts

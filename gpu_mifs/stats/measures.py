@@ -5,11 +5,11 @@ With T(X) for the sum of n log2 n over the counts of X, and N rows, H(X) = (T() 
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule, to_host
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.counting.class_gains import CHANCE_NOISE
 from gpu_mifs.counting.contexts import Contexts
 from gpu_mifs.counting.norms import Norms

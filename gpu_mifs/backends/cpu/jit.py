@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pickle import UnpicklingError
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 import numpy as np
@@ -13,7 +13,7 @@ from numba.core.runtime import rtsys
 from gpu_mifs.backends.compiling import require_leave_to_compile
 
 # A number in a kernel, whose exact type Numba infers.
-Scalar: TypeAlias = Any
+type Scalar = Any
 
 
 KERNELS: dict[str, Any] = {}

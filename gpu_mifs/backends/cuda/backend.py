@@ -15,7 +15,7 @@ from gpu_mifs._helpers.arrays import (
     ranges,
     value_dtype,
 )
-from gpu_mifs.backends.base import MOST_TALLIED, Item, Result
+from gpu_mifs.backends.base import MOST_TALLIED
 from gpu_mifs.backends.cuda import plans
 from gpu_mifs.backends.cuda.keys import values_of_keys
 from gpu_mifs.backends.cuda.launch import signatures
@@ -68,7 +68,9 @@ class CudaBackend(Lines, Steps):
     def free_bytes(self) -> int:
         return self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes()
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         return self.streams.map(function, items)
 
     def upload(self, array: Array) -> Array:

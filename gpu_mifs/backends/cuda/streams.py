@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from gpu_mifs._helpers.arrays import Array, ArrayModule
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
-from gpu_mifs.backends.base import Item, Result
 
 STREAMS = 2
 COPY_BYTES = 2**25  # CuPy copies through a pinned buffer as large as the array, so large ones go in pieces
@@ -22,7 +21,7 @@ class Streams:
         for _ in range(STREAMS):
             self.idle.put(xp.cuda.Stream(non_blocking=True))
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         if len(items) < 2 or in_parallel_work():
             return [function(item) for item in items]
         device = self.xp.cuda.runtime.getDevice()

@@ -10,7 +10,7 @@ import numpy as np
 from gpu_mifs._helpers.arrays import Array, batches_within, ranges
 from gpu_mifs._helpers.memory import reuse_freed_memory
 from gpu_mifs._helpers.threads import parallel_map
-from gpu_mifs.backends.base import Backend, IndexCheck, Item, Result
+from gpu_mifs.backends.base import Backend, IndexCheck
 from gpu_mifs.backends.plain import counts as counting
 from gpu_mifs.backends.plain import reductions, values
 from gpu_mifs.binning.fitted import Cuts
@@ -42,14 +42,16 @@ class NumpyBackend(Backend):
         self.threads, self.numpy_threads = threads, min(threads, MOST_THREADS)
         reuse_freed_memory(REUSED_BYTES)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         return self._each(function, items)
 
-    def _each(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def _each[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """NumPy lets go of the interpreter's lock inside most calls on large arrays."""
         return parallel_map(function, items, min(self.numpy_threads, len(items) // 2))
 
-    def _in_steps(self, function: Callable[[slice], Result], length: int) -> list[Result]:
+    def _in_steps[Result](self, function: Callable[[slice], Result], length: int) -> list[Result]:
         return self._each(function, [slice(start, start + STEP) for start in range(0, length, STEP)])
 
     def extent(self, columns: Columns) -> Extent:

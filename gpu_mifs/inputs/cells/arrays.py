@@ -1,7 +1,6 @@
 """Tests on the cells of many columns at once."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,6 @@ import pyarrow.compute as pc
 from gpu_mifs._helpers.arrow import to_mask
 from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BATCH_CELLS, _TRIAL_CELLS = 2**18, 16
 
@@ -43,11 +39,11 @@ def first(cells: pa.Array, mask: np.ndarray) -> str:
     return cells[int(mask.argmax())].as_py()
 
 
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_parallel[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     return parallel_map(work, items, pa.cpu_count())
 
 
-def map_stacked(
+def map_stacked[Result](
     work: Callable[[pa.ChunkedArray, int], Sequence[Result] | np.ndarray], columns: list[pa.ChunkedArray]
 ) -> list[Result]:
     """One result a column, from `work(cells, count)` on `count` like columns laid end to end.

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import dropwhile, islice
 from pathlib import Path
 
-from gpu_mifs._helpers.caching import cached_property
 from gpu_mifs.errors import InputError
 from gpu_mifs.inputs.cells import numbers
 from gpu_mifs.inputs.dataset import Reading

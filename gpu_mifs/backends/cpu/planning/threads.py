@@ -8,14 +8,16 @@ import numpy as np
 
 from gpu_mifs._helpers.arrays import Array
 from gpu_mifs._helpers.threads import in_parallel_work, parallel_map
-from gpu_mifs.backends.base import Backend, Item, Result
+from gpu_mifs.backends.base import Backend
 from gpu_mifs.backends.cpu.vectors import MASK_BITS
 
 WORK_PER_THREAD = 200_000  # steps of about a nanosecond; less is done before a thread has woken
 
 
 class OnThreads(Backend):
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> Iterable[Result]:
         # A few items go one by one, each with all threads inside its kernels.
         return parallel_map(function, items, self.threads if len(items) >= 2 * self.threads else 1)
 
