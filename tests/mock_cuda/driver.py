@@ -9,7 +9,7 @@ import numpy as np
 from tests.emulator import build, kernel
 
 from . import ptx, runtime
-from .patching import INVALID_VALUE, answer, functions_of, redirect
+from .patching import INVALID_VALUE, answer, cython_functions_of, redirect
 
 LAUNCH_FAILED = 719
 _ERROR_TEXT = ctypes.create_string_buffer(b"the mock CUDA driver failed, and has said why on stderr")
@@ -18,18 +18,22 @@ _ERROR_TEXT = ctypes.create_string_buffer(b"the mock CUDA driver failed, and has
 _modules, _kernels = [None], [None]
 
 
-def install():
-    """Loads a library of placeholders under the driver's name, where CuPy then finds it."""
-    names = [name for name in globals() if name.startswith("cu")]
-    source = "".join(f'extern "C" void {name}() {{ asm(".space 16"); }}\n' for name in names)
+def install(bindings):
+    for name, address in cython_functions_of(bindings).items():
+        if name in globals():
+            redirect(address, globals()[name])
+    _load_library()
+
+
+def _load_library():
+    """The bindings of cuSPARSE look the driver up by its name, only to ask for its version."""
+    source = f'extern "C" int cuDriverGetVersion(int* version) {{ *version = {runtime.VERSION}; return 0; }}'
 
     def make(folder):
         output = "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"
         build.run(*build.COMPILER, "-xc++", "-", *output, stdin=source)
 
-    addresses = functions_of(build.cached(source, make) / "libcuda.so.1")
-    for name in names:
-        redirect(addresses[name], globals()[name])
+    ctypes.CDLL(str(build.cached(source, make) / "libcuda.so.1"))
 
 
 def cuGetErrorName(status: int, text):

@@ -1,7 +1,6 @@
 """Puts the mock's parts in place around the import of CuPy."""
 
 import importlib.util
-from pathlib import Path
 
 from . import driver, runtime
 
@@ -11,9 +10,10 @@ def mocked_cupy_spec():
     spec = importlib.util.find_spec("cupy")
     if spec is None:
         return None
-    packages = Path(spec.origin).parents[1]
-    runtime.install(next(packages.glob("cupy_backends/cuda/api/runtime.*.so")))
-    driver.install()
+    from cuda.bindings import cydriver, cyruntime  # CuPy calls CUDA through these
+
+    runtime.install(cyruntime)
+    driver.install(cydriver)
     import_cupy = spec.loader.exec_module
 
     def import_and_finish(cupy):

@@ -75,13 +75,15 @@ def _require_workspace(size):
         raise MemoryError("std::bad_alloc") from None
 
 
-def sort(dtype, data, keys, shape):
+def sort(dtype, data, keys, shape, descending):
+    assert not descending, "only ascending sorts are covered"
     values = memory(data, dtype, math.prod(shape)).reshape(shape)
     _require_workspace(values.nbytes)
     values.sort(kind="stable")
 
 
-def argsort(dtype, indices, data, keys, shape):
+def argsort(dtype, indices, data, keys, shape, descending):
+    assert not descending, "only ascending sorts are covered"
     values = memory(data, dtype, math.prod(shape)).reshape(shape)
     _require_workspace(values.nbytes + 8 * values.size)
     memory(indices, np.intp, values.size)[:] = values.argsort(kind="stable").ravel()

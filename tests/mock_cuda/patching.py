@@ -1,6 +1,6 @@
 """Sends calls of a shared library's C functions to Python.
 
-CuPy links the CUDA runtime statically, so no other library can be loaded in its place. Instead, the first
+CuPy's libraries link the CUDA runtime statically, so no other can be loaded in its place. Instead, the first
 bytes of each function are overwritten with a jump, in this process's memory alone.
 """
 
@@ -29,6 +29,14 @@ def functions_of(path):
     exported = next(name for _, kind, name in symbols if kind == "T")
     origin = ctypes.cast(library[exported], ctypes.c_void_p).value - offsets[exported]
     return {name: origin + offset for name, offset in offsets.items()}
+
+
+def cython_functions_of(module):
+    """Returns the address of each C function that a Cython module offers to others."""
+    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address_of = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+    return {name: address_of(capsule, name_of(capsule)) for name, capsule in module.__pyx_capi__.items()}
 
 
 def redirect(address, function):

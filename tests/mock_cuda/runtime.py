@@ -12,7 +12,7 @@ from collections import Counter
 
 import numpy as np
 
-from .patching import INVALID_VALUE, NOT_SUPPORTED, answer, functions_of, memory, redirect
+from .patching import INVALID_VALUE, NOT_SUPPORTED, answer, cython_functions_of, memory, redirect
 
 NAME = b"Mock CUDA runtime (no GPU)"
 DEVICES, MEMORY_BYTES, VERSION = 2, 8 << 30, 13000
@@ -38,8 +38,8 @@ _thread = threading.local()
 _handles = itertools.count(16)
 
 
-def install(path):
-    for name, address in functions_of(path).items():
+def install(bindings):
+    for name, address in cython_functions_of(bindings).items():
         # The names and texts of errors need no device.
         if re.fullmatch(r"cuda[A-Z]\w+", name) and not name.startswith("cudaGetError"):
             redirect(address, globals().get(name) or _unsupported(name))
