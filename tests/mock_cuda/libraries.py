@@ -26,6 +26,7 @@ def install():
     thrust.sort, thrust.argsort = sort, argsort
     # Only the benchmarks' inputs and rivals use these.
     cupy.random.default_rng, cupy.matmul, cusparse.spmm = default_rng, matmul, spmm
+    cusparse.check_availability = "spmm".__eq__  # asking the library needs a GPU
 
 
 # CUB. Each is first called with no workspace, to ask how much it needs.
