@@ -174,3 +174,14 @@ def test_threads_may_ask_different_questions_of_the_same_packed_data(layout):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(scores, methods)) == list(map(scores, methods))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_neighbours_of_any_sizes_keep_their_own_counts(backend, weighted):
+    """Numba counts two features in one table where that is small, which takes many rows."""
+    rng, rows, levels = np.random.default_rng(0), 30_011, np.array([9, 1, 1, 12, 200, 2, 250, 250, 20, 30, 7])
+    codes, y = rng.integers(0, levels, (rows, len(levels)), np.uint8), rng.integers(0, 3, rows)
+    weights = rng.integers(1, 4, rows) if weighted else np.ones(rows, int)
+    got = gm.score(codes, y, bins="categorical", measure="mi", sample_weight=weights, backend=backend)
+    wanted = [mutual_info_score(own.repeat(weights), y.repeat(weights)) for own in codes.T]
+    np.testing.assert_allclose(got.values * np.log(2), wanted, atol=1e-12)

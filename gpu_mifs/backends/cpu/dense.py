@@ -18,22 +18,34 @@ def count_codes(
     first: int, last: int, codes: Array, columns: Array, offsets: Array, most_levels: int,
     cells: Array, weights: Array | None, counts: Array,
 ) -> None:  # fmt: skip
+    """Two features with few levels share one table, which halves the increments. Its margins are theirs."""
     contexts, size, _ = counts.shape
     rows = cells.shape[1]
     table = np.empty(greater(most_levels * size, COPIES * MOST_COPIED_CELLS), np.int32)
-    width = np.uint32(size)
+    width, small = np.uint32(size), lesser(rows // 16, MOST_COPIED_CELLS)
     keys = np.empty(1024, np.uint32)
-    for feature in range(first, last):
-        levels = offsets[feature + 1] - offsets[feature] + 1
-        stride = levels * size if levels * size <= lesser(MOST_COPIED_CELLS, rows // 64) else 0
+    while first < last:
+        levels, other = offsets[first + 1] - offsets[first] + 1, lesser(first + 1, last - 1)
+        other_levels = offsets[other + 1] - offsets[other] + 1
+        if other == first or levels * other_levels > small // size:
+            other, other_levels = first, 1
+        used = levels * other_levels * size
+        stride, other_width = used if used <= small else 0, np.uint32(levels * size)
         second, third, fourth = table[stride:], table[2 * stride :], table[3 * stride :]
         for context in range(contexts):
-            for key in range(levels * size + (COPIES - 1) * stride):
+            for key in range(used + (COPIES - 1) * stride):
                 table[key] = 0
             for start in range(0, rows, len(keys)):
-                part, part_cells = codes[columns[feature], start:], cells[context, start : start + len(keys)]
-                for row in range(len(part_cells)):
-                    keys[row] = np.uint32(part[row]) * width + np.uint32(part_cells[row])
+                part, other_part = codes[columns[first], start:], codes[columns[other], start:]
+                part_cells = cells[context, start : start + len(keys)]
+                if other == first:
+                    for row in range(len(part_cells)):
+                        keys[row] = np.uint32(part[row]) * width + np.uint32(part_cells[row])
+                else:  # in 16 bits, which multiply faster
+                    for row in range(len(part_cells)):
+                        keys[row] = np.uint16(
+                            part[row] * width + part_cells[row] + other_part[row] * other_width
+                        )
                 whole = len(part_cells) // COPIES
                 for row in range(whole):
                     table[keys[COPIES * row]] += weight_of(weights, start + COPIES * row)
@@ -42,13 +54,18 @@ def count_codes(
                     fourth[keys[COPIES * row + 3]] += weight_of(weights, start + COPIES * row + 3)
                 for row in range(whole * COPIES, len(part_cells)):
                     table[keys[row]] += weight_of(weights, start + row)
-            if stride:
-                for key in range(stride):
-                    table[key] += second[key] + third[key] + fourth[key]
+            for key in range(stride):
+                table[key] += second[key] + third[key] + fourth[key]
+            for level in range(1, other_levels):
+                for key in range(levels * size):
+                    count = table[index(level * levels * size + key)]
+                    table[key] += count
+                    counts[context, key % size, offsets[other] + level - 1] += count
             for cell in range(size):
-                out = counts[context, cell, offsets[feature] :]
+                out = counts[context, cell, offsets[first] :]
                 for slot in range(levels - 1):
                     out[slot] = table[index((slot + 1) * size + cell)]
+        first = other + 1
 
 
 @kernel
