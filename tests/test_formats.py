@@ -75,9 +75,15 @@ def test_columns_aligned_with_spaces(limit):
     assert bits([[0], [1]], labels=written("y.txt", "class 1\nclass 2\n")) == {"0": 1}
 
 
+def test_the_kept_columns_of_a_matrix_market_file_can_be_sliced():
+    path = written("a.mtx", "%%MatrixMarket matrix coordinate real general\n4 2 2\n1 2 7\n2 2 7\n")
+    kept = gm.select(path, [0, 0, 1, 1], k=1).transform(path)
+    assert kept[1:3].toarray().tolist() == [[7], [0]]
+
+
 def test_integers_with_exponents_in_matrix_market():
     assert read(FAULTS / "integer_header.mtx").toarray().ravel().tolist() == [1, 100_000, 1, 100_000]
-    with pytest.raises(gm.InputError, match=r"'1 1 7' is no entry; .* no value in a pattern"):
+    with pytest.raises(gm.InputError, match=r"'1 1 7' is no entry; .* the header says pattern"):
         read(written("a.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 1 1\n1 1 7\n"))
 
 

@@ -75,7 +75,13 @@ def _require_entries(
     place = next(re.compile(lines.encode() + b"+").finditer(content, edges[sound.index(False)])).end()
     line, text = content.count(b"\n", 0, place) + first_line, content[place : content.index(b"\n", place)]
     wanted = ["a row and a column in digits, counted from 1"] * bool(indices)
-    wanted += [["no value in a pattern", "a value such as -1.5 or NaN", "two values"][values]]
+    wanted += [
+        [
+            "nothing more, since the header says pattern",
+            "a value such as 2, -1.5 or NaN, with no leading plus",
+            "two values",
+        ][values]
+    ]
     raise InputError(f"{path}, line {line}: {_quoted(text)} is no entry; write {', then '.join(wanted)}")
 
 

@@ -74,7 +74,8 @@ def transform(selection: SelectionRecord, X: Any, codes: bool, options: Options)
         for note in dataset.traits.notes:
             warn(note)
         dataset = as_fitted(selection, dataset, options.csv) if files.format in UNTYPED_FORMATS else dataset
-        return from_dataset(selection, dataset, codes, options)
+        kept = from_dataset(selection, dataset, codes, options)
+        return kept.tocsr() if is_sparse(kept) and kept.format == "coo" else kept  # which cannot be sliced
     if options.transpose and has_named_rows(X):
         return _from_frame(selection, X.T, codes, options)
     if options.transpose:
