@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.io import mminfo, mmread
 
-from gpu_mifs._helpers.threads import parallel_map
 from gpu_mifs.errors import InputError
+from gpu_mifs.inputs.cells.arrays import in_parallel
 from gpu_mifs.inputs.chunks import Tile
 from gpu_mifs.inputs.matrix_tiles import Tiler, Values, entries_in_tile
 from gpu_mifs.inputs.opening import line_blocks, open_text
@@ -21,6 +21,11 @@ from gpu_mifs.inputs.opening import line_blocks, open_text
 _HEADER = re.compile(rb"(?P<banner>.*\n)(?:\s*%.*\n)*+\s*+(?P<sizes>.+)\n?")
 _FILLED_LINE = re.compile(rb"\S.*")
 _NUMBER = r"-?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|infinity))"
+_HOW_TO_WRITE = {  # by the number of values in an entry
+    0: "nothing more, since the header says pattern",
+    1: "a value such as 2, -1.5 or NaN, with no leading plus",
+    2: "two values",
+}
 _LEAST_LINE_BYTES = 4
 _CHECKED_BYTES = 2**20  # that a thread takes at a time
 
@@ -70,18 +75,11 @@ def _require_entries(
     def is_sound(block: int) -> bool:
         return pc.match_substring_regex(blocks.slice(block, 1), f"^{lines}$").true_count == 1
 
-    if all(sound := parallel_map(is_sound, range(len(blocks)), pa.cpu_count())):
+    if all(sound := in_parallel(is_sound, range(len(blocks)))):
         return
     place = next(re.compile(lines.encode() + b"+").finditer(content, edges[sound.index(False)])).end()
     line, text = content.count(b"\n", 0, place) + first_line, content[place : content.index(b"\n", place)]
-    wanted = ["a row and a column in digits, counted from 1"] * bool(indices)
-    wanted += [
-        [
-            "nothing more, since the header says pattern",
-            "a value such as 2, -1.5 or NaN, with no leading plus",
-            "two values",
-        ][values]
-    ]
+    wanted = ["a row and a column in digits, counted from 1"] * bool(indices) + [_HOW_TO_WRITE[values]]
     raise InputError(f"{path}, line {line}: {_quoted(text)} is no entry; write {', then '.join(wanted)}")
 
 
